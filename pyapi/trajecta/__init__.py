@@ -1,0 +1,1 @@
+"""Model and forecast disease progression from patient visits."""

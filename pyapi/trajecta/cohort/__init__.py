@@ -1,0 +1,1 @@
+"""Checking a table of visits, and turning its columns into model terms."""

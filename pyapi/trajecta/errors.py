@@ -1,0 +1,29 @@
+"""The errors and warnings that trajecta raises."""
+
+
+class TrajectaError(Exception):
+    """Base of every error that trajecta raises on purpose."""
+
+
+class DataError(TrajectaError, ValueError):
+    """The input table, or the formula that reads it, cannot be used as given."""
+
+
+class SettingError(TrajectaError, ValueError):
+    """A setting has a value that cannot be used."""
+
+
+class EngineError(TrajectaError, RuntimeError):
+    """An engine is missing, cannot fit the model, or failed while running."""
+
+
+class TrajectaWarning(UserWarning):
+    """The result stands, with a caveat that its notes repeat."""
+
+
+class ConvergenceWarning(TrajectaWarning):
+    """Sampling stopped before the chains had converged."""
+
+
+class SeparationWarning(TrajectaWarning):
+    """Covariates predict a discrete outcome perfectly, so the data cannot bound their effects."""

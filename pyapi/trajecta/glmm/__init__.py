@@ -1,0 +1,1 @@
+"""The multivariate generalised linear mixed model."""

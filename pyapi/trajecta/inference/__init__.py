@@ -1,0 +1,1 @@
+"""What models share: families, sampling to convergence, summaries and forecasts."""
