@@ -1,1 +1,18 @@
-"""scoring"""
+"""Scores for forecasts: errors, calibration and discrimination."""
+
+from trajecta.scoring.auc import Auc, AucComparison, delong_test, roc_auc
+from trajecta.scoring.metrics import absolute_bias, brier_score, coverage, rmse
+from trajecta.scoring.predictive import crps, randomised_pit
+
+__all__ = [
+    "Auc",
+    "AucComparison",
+    "absolute_bias",
+    "brier_score",
+    "coverage",
+    "crps",
+    "delong_test",
+    "randomised_pit",
+    "rmse",
+    "roc_auc",
+]
