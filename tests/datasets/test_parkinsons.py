@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,13 @@ def test_default_cohort_has_the_papers_retention_and_is_labelled_as_simulated():
     assert cohort["id"].iloc[[0, -1]].tolist() == ["SIM0001", "SIM0076"]
     assert cohort.attrs["source"].startswith("Simulated")
     assert cohort.notna().all(axis=None)
+
+
+def test_columns_formulas_and_labels_are_those_of_the_reference_case(shared):
+    case = shared / "reference" / "glmm" / "pd70"
+    assert list(simulate_parkinsons(random_state=0)) == list(pd.read_csv(case / "visits.csv"))
+    assert list(PARKINSONS_FORMULAS) == json.loads((case / "case.json").read_text())["formulas"]
+    assert sorted(TRUTH.index) == sorted(pd.read_csv(case / "posterior.csv")["parameter"])
 
 
 def test_the_seed_decides_the_cohort():
