@@ -10,8 +10,7 @@ def r_package_problem(package: str) -> str | None:
     if problem := status().problem:
         return f"{problem} {GET_R}"
     if package_version(package) is None:
-        return (
-            f"The R package {package} is not installed, or cannot be loaded. "
-            "To install it, run `trajecta install-r`."
-        )
+        # install-r runs on renv, so it cannot install that one.
+        remedy = 'install.packages("renv") in R' if package == "renv" else "`trajecta install-r`"
+        return f"The R package {package} is missing or cannot be loaded. Run {remedy} to get it."
     return None
