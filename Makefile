@@ -1,0 +1,36 @@
+PYTHON ?= python3
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+# After `make r`, ENVIRONMENT=.r-env runs demo, test and lint with R.
+ENVIRONMENT ?= .venv
+BIN = $(ENVIRONMENT)/bin
+
+.PHONY: demo test lint r
+
+demo: $(ENVIRONMENT)/.installed
+	$(BIN)/trajecta demo --out demo-output
+
+test: $(ENVIRONMENT)/.installed
+	$(BIN)/pytest
+
+lint: $(ENVIRONMENT)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+r: .r-env/.installed
+	.r-env/bin/trajecta install-r
+
+%/.installed: %/.created pyproject.toml constraints.txt renv.lock
+	$*/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[test,lint]'
+	touch $@
+
+.venv/.created:
+	$(PYTHON) -m venv .venv
+	touch $@
+
+.r-env/.created: environment.yml
+	$(if $(CONDA),,$(error Install micromamba, mamba or conda first))
+	rm -rf .r-env
+	$(CONDA) env create --yes --prefix "$(CURDIR)/.r-env" --file environment.yml
+	touch $@
