@@ -39,8 +39,9 @@ def running(code, folder):
     (folder / "functions.R").write_text(R_FUNCTIONS)
     (folder / "script.py").write_text(PREAMBLE + dedent(code))
     command = [sys.executable, "script.py"]
+    env = os.environ | {"TMPDIR": str(folder)}  # the last kill leaves nobody to tidy up
     with subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, text=True, start_new_session=True
+        command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as program:
         try:
             yield program
