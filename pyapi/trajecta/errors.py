@@ -1,12 +1,21 @@
 """The errors and warnings that trajecta raises."""
 
+from collections.abc import Hashable, Sequence
+
 
 class TrajectaError(Exception):
     """Base of every error that trajecta raises on purpose."""
 
 
 class DataError(TrajectaError, ValueError):
-    """The input table, or the formula that reads it, cannot be used as given."""
+    """The input table, or the formula that reads it, cannot be used as given.
+
+    Where only some rows are at fault, ``rows`` holds all their labels and ``column`` the column.
+    """
+
+    def __init__(self, message: str, column: str = "", rows: Sequence[Hashable] = ()) -> None:
+        super().__init__(message)
+        self.column, self.rows = column, list(rows)
 
 
 class SettingError(TrajectaError, ValueError):

@@ -1,0 +1,87 @@
+"""Transformations that learn from the training values, as R defines them."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+_MAX_COLUMNS = 100
+
+
+class Basis(Protocol):
+    def __call__(self, x: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Spline:
+    """Continues as a straight line beyond the training values, where a cubic would run away."""
+
+    knots: np.ndarray
+    degree: int
+    mixing: np.ndarray  # from B-splines to columns
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        spline = BSpline(self.knots, self.mixing, self.degree)
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        return spline(inside) + (x - inside)[:, None] * spline(inside, nu=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomials:
+    centre: float
+    scale: float
+    mixing: np.ndarray  # from powers, starting at the zeroth, to columns
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.vander((x - self.centre) / self.scale, len(self.mixing), True) @ self.mixing
+
+
+def _count(value: Any, name: str, least: int) -> int:
+    if np.ndim(value) or value != int(value) or not least <= value <= _MAX_COLUMNS:
+        raise ValueError(f"{name} must be a whole number from {least} to {_MAX_COLUMNS}")
+    return int(value)
+
+
+def _knots(x: np.ndarray, degree: int, n_inner: int, inner: Any) -> np.ndarray:
+    if inner is None:
+        inner = np.quantile(x, np.linspace(0, 1, n_inner + 2)[1:-1])
+    inner = np.sort(np.atleast_1d(inner)).astype(float)
+    if (np.diff([x.min(), *inner, x.max()]) <= 0).any():
+        raise ValueError(
+            f"its knots {inner.tolist()} must differ and lie between {x.min():g} and {x.max():g}, "
+            "so lower df or give knots=c(...)"
+        )
+    return np.concatenate([[x.min()] * (degree + 1), inner, [x.max()] * (degree + 1)])
+
+
+def bs(x: np.ndarray, df: Any = None, knots: Any = None, degree: Any = 3) -> Spline:
+    degree = _count(degree, "degree", 1)
+    n_inner = 0 if df is None else _count(df, "df", degree) - degree
+    knots = _knots(x, degree, n_inner, knots)
+    return Spline(knots, degree, np.eye(len(knots) - degree - 1)[:, 1:])
+
+
+def ns(x: np.ndarray, df: Any = 1, knots: Any = None) -> Spline:
+    cubic = bs(x, knots=_knots(x, 3, _count(df, "df", 1) - 1, knots)[4:-4])
+    curvature = BSpline(cubic.knots, cubic.mixing, 3)(cubic.knots[[0, -1]], nu=2)
+    straight_ends = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
+    return Spline(cubic.knots, 3, cubic.mixing @ straight_ends)
+
+
+def poly(x: np.ndarray, degree: Any = 1, raw: bool = False) -> Polynomials:
+    degree = _count(degree, "degree", 1)
+    if np.unique(x).size <= degree:
+        raise ValueError(f"it needs more than {degree} different values")
+    if raw:
+        return Polynomials(0.0, 1.0, np.eye(degree + 1)[:, 1:])
+    upper = np.linalg.qr(np.vander((x - x.mean()) / x.std(), degree + 1, True), mode="r")
+    return Polynomials(x.mean(), x.std(), (np.linalg.inv(upper) * np.sign(np.diag(upper)))[:, 1:])
+
+
+def center(x: np.ndarray) -> Polynomials:
+    return Polynomials(x.mean(), 1.0, np.eye(2)[:, 1:])
+
+
+def scale(x: np.ndarray) -> Polynomials:
+    return Polynomials(x.mean(), x.std(ddof=1) or 1.0, np.eye(2)[:, 1:])

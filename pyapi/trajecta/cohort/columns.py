@@ -1,0 +1,154 @@
+"""Reading single columns of a table, with errors that name the column, a row and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from trajecta.errors import DataError
+
+_LOOKS_NUMERIC = r"\s*[<>]?=?\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*%?\s*"
+
+
+def shown(value: Any) -> str:
+    """A value as a user would type it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return f"{value:.10g}" if isinstance(value, float) else repr(value)
+
+
+def refuse(column: pd.Series, bad: Any, problem: str, remedy: str) -> None:
+    """Raise DataError if any row is ``bad``."""
+    wrong = column[np.asarray(bad, dtype=bool)]
+    if len(wrong):
+        raise DataError(
+            f"Column {column.name!r} has {len(wrong)} {problem}, such as {shown(wrong.iloc[0])} "
+            f"in row {shown(wrong.index[0])}. {remedy}",
+            str(column.name),
+            wrong.index.tolist(),
+        )
+
+
+def require_columns(table: Any, names: Iterable[str], role: str = "The table") -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(
+            f"{role} must be a pandas DataFrame with one row per visit, not {type(table).__name__}."
+        )
+    for name in names:
+        count = int((table.columns == name).sum())
+        if count > 1:
+            raise DataError(
+                f"{role} has {count} columns named {name!r}. Rename or drop the copies."
+            )
+        if count == 0:
+            known = {str(column).strip().lower(): column for column in table.columns}
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            if name in table.index.names:
+                remedy = "It is in the index: call reset_index() first."
+            elif close:
+                remedy = f"Did you mean {known[close[0]]!r}?"
+            else:
+                remedy = f"Add it, or use one of its columns: {list(table.columns[:30])}."
+            raise DataError(f"{role} has no column {name!r}. {remedy}", name)
+
+
+def is_blank(column: pd.Series) -> np.ndarray:
+    """Missing, or text with nothing in it."""
+    if types.is_numeric_dtype(column):
+        return column.isna().to_numpy()
+    codes, values = pd.factorize(column)
+    return np.array([*(not str(value).strip() for value in values), True])[codes]
+
+
+def numeric_column(column: pd.Series) -> np.ndarray:
+    """The column as floats, with NaN where it is blank."""
+    blank = is_blank(column)
+    if column.dtype.kind in "mM":
+        refuse(
+            column.astype(str),
+            ~blank,
+            "date(s) or duration(s)",
+            "Convert them to numbers, such as months since each subject's first visit.",
+        )
+    if not types.is_numeric_dtype(column):
+        column = column.astype(object).mask(blank)
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    refuse(
+        column,
+        np.isnan(numbers) & ~blank,
+        "non-numeric value(s)",
+        "Recode assay limits as numbers and missing-value codes as NaN.",
+    )
+    refuse(column, np.isinf(numbers), "infinite value(s)", "Correct them or set them to NaN.")
+    return numbers
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    kind = types.infer_dtype(column, skipna=True)
+    numbers = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+    return kind in numbers or column.dtype.kind in "mM" or kind in {"date", "datetime"}
+
+
+def refuse_numbers_as_text(column: pd.Series) -> None:
+    """A stray code turns a numeric column into text, which must not pass as categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    values = pd.Series(column[~is_blank(column)].unique()).astype(str)
+    if len(values) and values.str.fullmatch(_LOOKS_NUMERIC).mean() >= 0.5:
+        remedy = f"If they are categories, write C({column.name}) in the formula."
+        try:
+            numeric_column(column)
+        except DataError as error:
+            raise DataError(f"{error} {remedy}", error.column, error.rows) from None
+        refuse(
+            column,
+            ~is_blank(column),
+            "number(s) stored as text",
+            f"Convert them with pandas.to_numeric. {remedy}",
+        )
+
+
+def refuse_lookalikes(column: pd.Series) -> None:
+    """Refuse 7 beside "7", or "a" beside "a ": they would count as different."""
+    if types.is_numeric_dtype(column):
+        return
+    values = pd.Series(column.dropna().unique(), dtype=object)
+    twins = values[values.map(lambda value: str(value).strip()).duplicated()]
+    refuse(
+        column,
+        column.isin(twins),
+        "value(s) that differ from others only in type or in spaces",
+        "Write each one the same way everywhere.",
+    )
+
+
+def levels_of(column: pd.Series) -> list[Any]:
+    """The values that occur: in a categorical's own order, otherwise sorted."""
+    column = column[~is_blank(column)]
+    refuse_lookalikes(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return list(column.cat.remove_unused_categories().cat.categories)
+    return sorted(column.drop_duplicates().tolist(), key=lambda v: (isinstance(v, str), v))
+
+
+def level_codes(column: pd.Series, levels: list[Any]) -> np.ndarray:
+    """Each row's place in ``levels``, or -1 where it is blank."""
+    codes, values = pd.factorize(column)
+    place = {level: index for index, level in enumerate(levels)}
+    codes = np.array([*(place.get(value, -1) for value in values), -1])[codes]
+    refuse(
+        column,
+        (codes < 0) & ~is_blank(column),
+        "value(s) in a category that the model was not fitted on",
+        f"Recode them as one of {levels[:20]}, or refit with rows of that category.",
+    )
+    return codes
+
+
+def subject_codes(column: pd.Series) -> np.ndarray:
+    """Number the subjects from 0, in order of appearance."""
+    refuse(column, is_blank(column), "empty ID(s)", "Fill them in or drop those rows.")
+    refuse_lookalikes(column)
+    return pd.factorize(column)[0]

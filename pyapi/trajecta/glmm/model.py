@@ -1,0 +1,259 @@
+"""The estimator that users see."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from trajecta.cohort.columns import numeric_column, require_columns
+from trajecta.cohort.future import Times
+from trajecta.errors import SettingError
+from trajecta.glmm import notes, sampling
+from trajecta.glmm.arrays import Draws, OutcomePrior
+from trajecta.glmm.forecast import map_batches, read_request
+from trajecta.glmm.mixak import unsupported
+from trajecta.glmm.mixak_defaults import MixakDefaults, default_prior
+from trajecta.glmm.posterior import label_draws
+from trajecta.glmm.priors import Priors
+from trajecta.glmm.scaling import Scaling
+from trajecta.glmm.separation import find_separation
+from trajecta.glmm.specification import Specification, TrainingData, prepare
+from trajecta.inference.forecasting import ForecastDraws, Forecaster
+from trajecta.inference.mcmc import Sampling
+from trajecta.inference.randomness import RandomState, generator
+from trajecta.inference.summary import Summary, summarise_draws
+
+Result = TypeVar("Result")
+
+
+class MultivariateGLMM(Forecaster, BaseEstimator):
+    """A Bayesian mixed model of several outcomes, linked by their subjects' random effects.
+
+    Parameters
+    ----------
+    formulas
+        One lme4-style formula per outcome, such as ``"updrs2 ~ month + age + (1 + month | id)"``.
+    families
+        ``"gaussian"``, ``"bernoulli"`` or ``"poisson"``, by outcome. An outcome that is not listed
+        is Bernoulli if it has two values, and Gaussian otherwise.
+    time
+        The column that holds each visit's time. Forecasts need it.
+    correlated
+        If false, random effects of different outcomes are independent.
+    priors, sampling
+        See :class:`Priors` and :class:`Sampling`.
+    mixak_defaults
+        Replaces both with mixAK's literal defaults. See :class:`MixakDefaults`.
+    moves_with_time
+        By covariate, how much it advances per unit of time, or 0 to carry it forward. For the
+        others this is learned from the training data.
+    engine
+        ``"native"``, ``"mixak"``, or ``"auto"``: mixAK if it is installed and can fit the model.
+    n_jobs
+        How many chains, or batches of forecasts, run at once. Results do not depend on it.
+    progress
+        Whether to show a progress bar. By default, only in a terminal or a notebook.
+
+    Attributes
+    ----------
+    draws_ : dict of arrays
+        By parameter, an array of (chain, draw) on the data's scale: ArviZ's layout.
+    converged_ : bool
+    n_iter_ : int
+        Iterations per chain, warm-up included.
+    engine_, engine_version_ : str
+    families_ : dict
+    row_counts_ : DataFrame
+        By outcome, the subjects and rows used, and the rows left out for each reason.
+    separation_ : dict
+        For each outcome that shows separation, the terms that cause it.
+    notes_ : list of str
+        What a reader of the results should know.
+    """
+
+    def __init__(
+        self,
+        formulas: str | Sequence[str],
+        *,
+        families: Mapping[str, str] | None = None,
+        time: str | None = None,
+        correlated: bool = True,
+        priors: Priors | None = None,
+        sampling: Sampling | None = None,
+        mixak_defaults: MixakDefaults | None = None,
+        moves_with_time: Mapping[str, float] | None = None,
+        engine: str = "auto",
+        random_state: RandomState = None,
+        n_jobs: int | None = -1,
+        progress: bool | None = None,
+    ) -> None:
+        self.formulas = formulas
+        self.families = families
+        self.time = time
+        self.correlated = correlated
+        self.priors = priors
+        self.sampling = sampling
+        self.mixak_defaults = mixak_defaults
+        self.moves_with_time = moves_with_time
+        self.engine = engine
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def specify(self, visits: pd.DataFrame) -> Specification:
+        """Check the table against the formulas, without sampling."""
+        return self._prepare(visits).specification
+
+    def fit(self, visits: pd.DataFrame, y: None = None) -> Self:
+        """Fit to a table with one row per visit."""
+        data = self._prepare(visits)
+        outcomes, literal = data.specification.outcomes, self.mixak_defaults
+        priors = self.priors or Priors()
+        priors.check_labels(outcomes)
+        beyond_mixak = unsupported(outcomes, data.outcomes)
+        if literal and beyond_mixak:
+            raise SettingError(f"mixak_defaults does not apply to this model: {beyond_mixak}.")
+        engine = sampling.choose_engine(self.engine, beyond_mixak)
+        remarks = _announced(notes.data_notes(data))
+
+        scalings, arrays, separated = [], [], {}
+        outcome_priors: list[OutcomePrior] = []
+        for outcome, raw in zip(outcomes, data.outcomes, strict=True):
+            design = outcome.design
+            standard = Scaling.learn(raw, design.has_intercept)
+            found = find_separation(standard.apply(raw), design.n_fixed, design.has_intercept)
+            remarks += _announced(notes.separation_note(outcome, s, not literal) for s in found)
+            if found:
+                separated[outcome.name] = [design.labels[a] for s in found for a in s.columns]
+            if literal:
+                scalings.append(Scaling.none(raw))
+            else:
+                uncentred = priors.concern_intercept(outcome)
+                scalings.append(Scaling.learn(raw, False) if uncentred else standard)
+            arrays.append(scalings[-1].apply(raw))
+            if not literal:
+                outcome_priors.append(priors.standardised(outcome, arrays[-1], scalings[-1], found))
+            elif engine.name == "native":
+                outcome_priors.append(default_prior(raw, outcome.name))
+
+        def labelled(packed: np.ndarray) -> dict[str, np.ndarray]:
+            return label_draws(Draws.unpack(packed, arrays), outcomes, scalings, self.correlated)
+
+        def reported(packed: np.ndarray) -> np.ndarray:
+            return np.stack(list(labelled(packed).values()))
+
+        rng, blocks = (
+            generator(self.random_state),
+            sampling.independent_blocks(arrays, self.correlated),
+        )
+        if literal and engine.name == "mixak":
+            run = sampling.sample_with_mixak_defaults(
+                [block for _, block in blocks], literal, reported, rng, self.progress
+            )
+        else:
+            problems = [priors.problem(block, outcome_priors[part]) for part, block in blocks]
+            settings = sampling.fixed_length(literal) if literal else self.sampling or Sampling()
+            run = sampling.sample(
+                engine, problems, settings, reported, rng, self.n_jobs, self.progress
+            )
+
+        self.draws_ = labelled(run.draws)
+        self.converged_, self.n_iter_ = run.diagnosis.converged, run.iterations
+        if not self.converged_:
+            remarks[:0] = _announced([notes.convergence_note(run, [*self.draws_], bool(literal))])
+        self.engine_, self.engine_version_ = engine.name, engine.version
+        self.specification_, self.row_counts_ = data.specification, data.counts
+        self.families_ = {outcome.name: outcome.family.name for outcome in outcomes}
+        self.separation_, self.notes_ = separated, remarks
+        self._scalings, self._diagnosis = scalings, run.diagnosis
+        self._pooled = Draws.unpack(np.concatenate(run.draws), arrays)
+        self._forecast_seed = int(rng.integers(2**63))
+        return self
+
+    def summary(self) -> Summary:
+        """Each parameter's posterior median, SD, 95% interval, mean and diagnostics."""
+        provenance = self._provenance()
+        draws = np.stack(list(self.draws_.values()))
+        return summarise_draws(list(self.draws_), draws, self._diagnosis, provenance)
+
+    def simulate(
+        self, patients: pd.DataFrame, times: Times, random_state: RandomState = None
+    ) -> pd.DataFrame:
+        """Simulate visits of new patients, under one draw of the population parameters.
+
+        ``patients`` holds their IDs and covariates: as of its time column, or else of the first
+        of ``times``. Any outcomes in it are ignored.
+        """
+        provenance, spec = self._provenance(), self.specification_
+        require_columns(patients, [spec.subject], "`patients`")
+        patients = patients[patients.columns.intersection([spec.subject, spec.time, *spec.levels])]
+        if spec.time and spec.time not in patients and not isinstance(times, pd.DataFrame):
+            start = numeric_column(pd.Series(np.ravel(times), name="times")).min(initial=np.inf)
+            patients = patients.assign(**{spec.time: start})
+        request = read_request(spec, self._scalings, patients, times, "", condition=False)
+        rng = generator(random_state)
+        values = np.empty(len(request.rows))
+        for part in map_batches(
+            lambda draws: draws, request, spec, self._scalings, self._choose(1, rng), rng, 1, False
+        ):
+            values[part.rows.index] = part.values[0]
+        keys = request.rows[[spec.subject, spec.time]][:: len(spec.outcomes)]
+        visits = keys.reset_index(drop=True)
+        for name in spec.levels:
+            visits[name] = request.future.covariates[name].array
+        for outcome, y in zip(spec.outcomes, values.reshape(len(visits), -1).T, strict=True):
+            levels = outcome.response.levels
+            visits[outcome.name] = pd.Series(levels).iloc[y.astype(int)].array if levels else y
+        visits.attrs.update(provenance)
+        return visits
+
+    def map_forecast_draws(
+        self,
+        reduce: Callable[[ForecastDraws], Result],
+        history: pd.DataFrame | None,
+        at: Times,
+        n_draws: int,
+        random_state: RandomState,
+    ) -> list[Result]:
+        warning = "" if self._provenance()["converged"] else "NOT CONVERGED. "
+        spec = self.specification_
+        request = read_request(spec, self._scalings, history, at, warning)
+        rng = generator(self._forecast_seed if random_state is None else random_state)
+        draws = self._choose(n_draws, rng)
+        return map_batches(
+            reduce, request, spec, self._scalings, draws, rng, self.n_jobs, self.progress
+        )
+
+    def _prepare(self, visits: pd.DataFrame) -> TrainingData:
+        kinds = {"priors": Priors, "sampling": Sampling, "mixak_defaults": MixakDefaults}
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind | None):
+                raise SettingError(f"{name} must be a trajecta.{kind.__name__}(...), or None.")
+        if self.mixak_defaults and (self.priors or self.sampling):
+            raise SettingError("mixak_defaults replaces priors and sampling. Leave those unset.")
+        moves = self.moves_with_time or {}
+        return prepare(self.formulas, self.families or {}, self.time, moves, visits)
+
+    def _choose(self, n_draws: int, rng: np.random.Generator) -> Draws:
+        pooled = self._pooled
+        chosen = np.sort(np.resize(rng.permutation(len(pooled.sigma)), n_draws))
+        return Draws(pooled.coefficients[chosen], pooled.sigma[chosen], pooled.covariance[chosen])
+
+    def _provenance(self) -> dict[str, Any]:
+        if not hasattr(self, "draws_"):
+            raise NotFittedError("This MultivariateGLMM is not fitted yet. Call fit(visits) first.")
+        engine = f"{self.engine_} ({self.engine_version_})"
+        return {"engine": engine, "converged": self.converged_, "notes": list(self.notes_)}
+
+
+def _announced(remarks: Iterable[notes.Note]) -> list[str]:
+    texts = []
+    for text, warning in remarks:
+        texts.append(text)
+        if warning:
+            warnings.warn(text, warning, stacklevel=3)
+    return texts

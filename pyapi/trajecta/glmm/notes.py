@@ -1,0 +1,85 @@
+"""What a reader of the results needs to know about the fit."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trajecta.errors import ConvergenceWarning, SeparationWarning, TrajectaWarning
+from trajecta.glmm.priors import SEPARATED_SD
+from trajecta.glmm.separation import Separation
+from trajecta.glmm.specification import Outcome, TrainingData
+from trajecta.inference.mcmc import Run
+
+
+class Note(NamedTuple):
+    text: str
+    warning: type[TrajectaWarning] | None = None
+
+
+def data_notes(data: TrainingData) -> Iterator[Note]:
+    for outcome, arrays in zip(data.specification.outcomes, data.outcomes, strict=True):
+        name, counts = outcome.name, data.counts.loc[outcome.name]
+        if outcome.coding:
+            yield Note(f"In {name}, {outcome.coding}.")
+        if counts["outcome_missing"]:
+            yield Note(f"{name} was not measured in {counts['outcome_missing']} row(s).")
+        if counts["covariate_missing"]:
+            gaps = ", ".join(data.columns_with_gaps[name])
+            yield Note(
+                f"{counts['covariate_missing']} row(s) with a value of {name} were left out "
+                f"because of gaps in: {gaps}.",
+                TrajectaWarning,
+            )
+        once_each = counts["rows_used"] == counts["subjects"]
+        if once_each and arrays.random.size and arrays.family != "poisson":
+            yield Note(
+                f"{name} was measured once per subject, so the data cannot tell its variation "
+                "between subjects from that within them. That split comes from the prior.",
+                TrajectaWarning,
+            )
+    if data.repeated_visits:
+        yield Note(
+            f"{data.repeated_visits} row(s) repeat another row's subject and time. Each counts "
+            "as a separate measurement, so drop any that are copies.",
+            TrajectaWarning,
+        )
+    spec = data.specification
+    for name, rate in spec.motion.rates.items():
+        yield Note(f"In forecasts, {name} advances by {rate:.4g} per unit of {spec.time}.")
+
+
+def separation_note(outcome: Outcome, separation: Separation, restrained: bool) -> Note:
+    terms = ", ".join(outcome.design.labels[a] for a in separation.columns)
+    if not separation.within_subjects:
+        finding = f"{terms} predicts it perfectly in some or all rows"
+    elif terms:
+        finding = f"{terms} predicts it perfectly within every subject in whom it changes"
+    else:
+        finding = "it never changes within a subject"
+    unbounded = (
+        "its coefficients and random-effect SD" if separation.within_subjects else "that effect"
+    )
+    remedy = "Its estimates reflect mixAK's vague priors, not the data."
+    if restrained:
+        remedy = (
+            f"A weakly informative prior (SD {SEPARATED_SD}) keeps the estimates finite: read "
+            "their sign, not their size, or set your own with Priors(coefficients=...)."
+        )
+    text = f"Separation in {outcome.name}: {finding}, so the data cannot bound {unbounded}."
+    return Note(f"{text} {remedy}", SeparationWarning)
+
+
+def convergence_note(run: Run, labels: Sequence[str], fixed_length: bool) -> Note:
+    ess, r_hat = run.diagnosis.ess_bulk, run.diagnosis.r_hat
+    remedy = (
+        "Raise burn and keep, or drop mixak_defaults."
+        if fixed_length
+        else "Raise Sampling(max_iterations=...), or simplify the model."
+    )
+    return Note(
+        f"NOT CONVERGED after {run.iterations} iterations per chain: R-hat is {r_hat.max():.3f} "
+        f"for {labels[np.argmax(r_hat)]}, and bulk ESS is {ess.min():.0f} for "
+        f"{labels[np.argmin(ess)]}. Do not report these results. {remedy}",
+        ConvergenceWarning,
+    )

@@ -1,0 +1,235 @@
+"""A model's formulas, checked against a table and turned into arrays on the user's scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from trajecta.cohort import columns
+from trajecta.cohort.covariates import Motion, learn_levels, learn_motion, read_covariates
+from trajecta.cohort.design import Design, require_independent
+from trajecta.cohort.formula import Formula, columns_in, parse_formula
+from trajecta.cohort.ordering import canonical_order
+from trajecta.cohort.outcomes import Response
+from trajecta.errors import DataError, SettingError
+from trajecta.glmm.arrays import OutcomeArrays
+from trajecta.inference.families import FAMILIES, Family
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    response: Response
+    family: Family
+    design: Design
+
+    @property
+    def name(self) -> str:
+        return self.response.name
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{self.name}~{label}" for label in self.design.labels]
+
+    @property
+    def coding(self) -> str:
+        """What a binary outcome's 1 stands for, unless that is plain."""
+        levels = self.response.levels
+        if levels is None or levels == [0, 1]:
+            return ""
+        return f"1 means {columns.shown(levels[1])} and 0 means {columns.shown(levels[0])}"
+
+    def read(self, table: pd.DataFrame) -> np.ndarray:
+        return _read_outcome(self.response, self.family, table)
+
+    def arrays(self, y: np.ndarray, subject: np.ndarray, covariates: pd.DataFrame) -> OutcomeArrays:
+        matrix, offset = self.design.matrix(covariates), self.design.offset(covariates)
+        return OutcomeArrays(self.family.name, y, subject, matrix, self.design.random, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """All that is needed to read another table the way the training table was read."""
+
+    subject: str
+    time: str | None
+    outcomes: list[Outcome]
+    levels: dict[str, list[object] | None]
+    motion: Motion
+    time_range: tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    specification: Specification
+    outcomes: list[OutcomeArrays]
+    counts: pd.DataFrame  # by outcome: subjects, rows used, and rows left out for each reason
+    columns_with_gaps: dict[str, list[str]]  # by outcome
+    repeated_visits: int  # rows that repeat another's subject and time
+
+
+def prepare(
+    texts: str | Sequence[str],
+    families: Mapping[str, str],
+    time: str | None,
+    moves_with_time: Mapping[str, float],
+    table: pd.DataFrame,
+) -> TrainingData:
+    formulas = [parse_formula(text) for text in ([texts] if isinstance(texts, str) else texts)]
+    subject_name = _subject_column(formulas)
+    _check_families(families, [str(formula.response) for formula in formulas])
+    needed = [name for f in formulas for name in columns_in(f.response) + f.covariates]
+    columns.require_columns(table, [subject_name, *([time] if time else []), *needed])
+    if table.empty:
+        raise DataError("The table has no rows. Give one row per visit, for at least two subjects.")
+    subject = columns.subject_codes(table[subject_name])
+    _require_subjects(table[subject_name], subject, "The table")
+    times = columns.numeric_column(table[time]) if time else np.zeros(len(table))
+    levels = learn_levels(table, formulas)
+    if time in levels:
+        levels[time] = None
+    covariates = read_covariates(table, levels)
+    if unknown := [name for name in moves_with_time if name not in levels or name == time]:
+        raise SettingError(f"moves_with_time names {unknown[0]!r}, which is not a covariate.")
+    if text := [name for name, rate in moves_with_time.items() if rate and levels[name]]:
+        raise SettingError(f"moves_with_time gives a rate to {text[0]!r}, which is not numeric.")
+
+    responses = [_response(formula, families, table) for formula in formulas]
+    values = [_read_outcome(response, family, table) for response, family in responses]
+    content = [times, *values, *(covariates[name].array for name in covariates)]
+    order, subject = canonical_order(subject, pd.DataFrame(dict(enumerate(content))))
+    covariates, subject, times = covariates.iloc[order], subject[order], times[order]
+
+    outcomes, arrays, counts, with_gaps = [], [], {}, {}
+    for formula, (response, family), y in zip(formulas, responses, values, strict=True):
+        y = y[order]
+        measured = ~np.isnan(y)
+        gaps = covariates[formula.covariates].isna()
+        if time:
+            gaps[time] = np.isnan(times)
+        complete = ~gaps.any(axis=1).to_numpy()
+        used = measured & complete
+        _require_rows(response.name, gaps[measured])
+        with_gaps[response.name] = list(gaps.columns[gaps[measured].any()])
+        _require_subjects(table[subject_name].iloc[order[used]], subject[used], response.name)
+        outcome = Outcome(
+            response, family, Design.learn(formula, covariates[complete], used[complete])
+        )
+        arrays.append(outcome.arrays(y[used], subject[used], covariates[used]))
+        _require_estimable(outcome, arrays[-1], covariates.index[used])
+        outcomes.append(outcome)
+        counts[outcome.name] = {
+            "subjects": np.unique(subject[used]).size,
+            "rows_used": used.sum(),
+            "outcome_missing": (~measured).sum(),
+            "covariate_missing": (measured & ~complete).sum(),
+        }
+
+    others = covariates.drop(columns=[time], errors="ignore")
+    motion = learn_motion(others, subject, times, moves_with_time)
+    repeated = pd.DataFrame({"subject": subject, "time": times}).dropna().duplicated().sum()
+    time_range = (float(np.nanmin(times)), float(np.nanmax(times)))
+    return TrainingData(
+        Specification(subject_name, time, outcomes, levels, motion, time_range),
+        arrays,
+        pd.DataFrame.from_dict(counts, orient="index").rename_axis("outcome"),
+        with_gaps,
+        int(repeated) if time else 0,
+    )
+
+
+def _subject_column(formulas: list[Formula]) -> str:
+    subjects = list(dict.fromkeys(f.subject for f in formulas if f.subject is not None))
+    if len(subjects) != 1:
+        raise DataError(
+            f"The formulas must group by one column, the subject's ID, but they name {subjects}. "
+            "Write the random part as (1 | id), and give a site or centre as a covariate."
+        )
+    return subjects[0]
+
+
+def _check_families(families: Mapping[str, str], names: list[str]) -> None:
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise DataError(f"Outcome {twice[0]!r} has more than one formula. Keep one.")
+    if not isinstance(families, Mapping):
+        raise SettingError(f"families must map outcomes to families: {{{names[0]!r}: 'poisson'}}.")
+    for name, family in families.items():
+        if name not in names:
+            raise DataError(f"families names {name!r}, but the outcomes are {names}. Correct it.")
+        if family not in FAMILIES:
+            raise SettingError(f"The family of {name!r} is {family!r}. Use one of {[*FAMILIES]}.")
+
+
+def _response(
+    formula: Formula, families: Mapping[str, str], table: pd.DataFrame
+) -> tuple[Response, Family]:
+    stated = families.get(str(formula.response))
+    response = Response.learn(formula, table, None if stated is None else stated == "bernoulli")
+    return response, FAMILIES[stated or ("bernoulli" if response.levels else "gaussian")]
+
+
+def _read_outcome(response: Response, family: Family, table: pd.DataFrame) -> np.ndarray:
+    y = response.read(table)
+    columns.refuse(
+        pd.Series(y, index=table.index, name=response.name),
+        ~family.allows(y) & ~np.isnan(y),
+        f"value(s) that a {family.name} outcome cannot have",
+        f"Each must be {family.requirement}: set missing-value codes to NaN, or change the family.",
+    )
+    return y
+
+
+def _require_subjects(ids: pd.Series, codes: np.ndarray, whose: str) -> None:
+    if (codes == codes[0]).all():
+        raise DataError(
+            f"{whose} has data on only one subject: column {ids.name!r} is "
+            f"{columns.shown(ids.iloc[0])} in row {columns.shown(ids.index[0])} and in every other "
+            "row used. A mixed model needs at least two subjects, so add the others.",
+            str(ids.name),
+        )
+
+
+def _require_rows(name: str, gaps: pd.DataFrame) -> None:
+    """``gaps`` marks missing covariates in the rows where the outcome was measured."""
+    if not len(gaps):
+        raise DataError(f"Outcome {name!r} is empty in every row. Remove its formula.", name)
+    if gaps.any(axis=1).all():
+        worst = gaps.sum().idxmax()
+        raise DataError(
+            f"No row has both {name!r} and all its covariates: column {worst!r} is empty, for "
+            f"instance in row {columns.shown(gaps[worst].idxmax())}. Fill it in, or drop it from the formula.",
+            str(worst),
+        )
+
+
+def _require_estimable(outcome: Outcome, arrays: OutcomeArrays, rows: pd.Index) -> None:
+    name, design, y = outcome.name, outcome.design, arrays.y
+    row = columns.shown(rows[0])
+    if np.ptp(y) == 0:
+        raise DataError(
+            f"Outcome {name!r} is constant: it is {columns.shown(y[0])} in row {row} and in every "
+            "other row used. Remove its formula.",
+            name,
+        )
+    if y.size <= design.n_fixed:
+        raise DataError(
+            f"Outcome {name!r} has {y.size} usable rows for {design.n_fixed} coefficients. "
+            "Add rows, or remove terms from its formula.",
+            name,
+        )
+    for places in (np.arange(design.n_fixed), design.random):
+        require_independent(arrays.design[:, places], [design.labels[a] for a in places], rows)
+    if arrays.family != "gaussian":
+        return
+    if name in design.labels:
+        raise DataError(
+            f"Outcome {name!r} is also its own covariate. Remove it on the right.", name
+        )
+    repeats = np.diff(arrays.subject) == 0
+    if design.random.size and repeats.sum() > 2 and not np.diff(y)[repeats].any():
+        raise DataError(
+            f"Outcome {name!r} never changes within a subject (see row {row}), so it has no "
+            "residual variance. Keep it only at the visit where it was measured, or use it as a "
+            "covariate.",
+            name,
+        )

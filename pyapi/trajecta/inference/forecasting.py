@@ -1,0 +1,128 @@
+"""What every longitudinal model offers, written once on top of its predictive draws."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from trajecta.cohort.future import Times
+from trajecta.errors import SettingError
+from trajecta.inference.mcmc import require_count
+from trajecta.inference.randomness import RandomState
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class ForecastDraws:
+    """Joint predictive draws. Column j of each array belongs to row j of ``rows``."""
+
+    rows: pd.DataFrame  # the subject and time columns, ``outcome`` and ``note``
+    values: np.ndarray  # (draw, row): what will be observed
+    expected: np.ndarray  # (draw, row): its expectation, given the parameters and the subject
+
+    def summarise(self, level: float = 0.95) -> pd.DataFrame:
+        require_level(level)
+        # Order statistics, so that a count's bounds are counts.
+        tail = int(len(self.values) * (1 - level) / 2 + 1e-9)
+        ranks = [tail, (len(self.values) - 1) // 2, -1 - tail]
+        lower, median, upper = np.sort(self.values.T, axis=1)[:, ranks].T
+        mean_lower, _, mean_upper = np.sort(self.expected.T, axis=1)[:, ranks].T
+        return self.rows.drop(columns="note").assign(
+            mean=self.expected.mean(axis=0),
+            median=median,
+            lower=lower,
+            upper=upper,
+            mean_lower=mean_lower,
+            mean_upper=mean_upper,
+            note=self.rows["note"],
+        )
+
+
+RESULT_COLUMNS = "outcome mean median lower upper mean_lower mean_upper note".split()
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise SettingError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def in_order(parts: Sequence[pd.DataFrame], attrs: dict[str, Any]) -> pd.DataFrame:
+    """Put batches of rows back in the order that was asked for."""
+    table = pd.concat(parts).sort_index().reset_index(drop=True)
+    table.attrs.update(attrs)
+    return table
+
+
+class Forecaster(ABC):
+    @abstractmethod
+    def map_forecast_draws(
+        self,
+        reduce: Callable[[ForecastDraws], Result],
+        history: pd.DataFrame | None,
+        at: Times,
+        n_draws: int,
+        random_state: RandomState,
+    ) -> list[Result]:
+        """Apply ``reduce`` to one batch of subjects at a time, so that all draws need not fit in
+        memory. A batch's ``rows`` are indexed by their place in the whole forecast."""
+
+    @abstractmethod
+    def _provenance(self) -> dict[str, Any]:
+        """The engine, whether the fit converged, and its notes."""
+
+    def forecast(
+        self,
+        history: pd.DataFrame | None,
+        at: Times,
+        level: float = 0.95,
+        *,
+        n_draws: int = 2000,
+        random_state: RandomState = None,
+    ) -> pd.DataFrame:
+        """Forecast each outcome, for subjects who were in the training data or not.
+
+        Parameters
+        ----------
+        history
+            The subjects' visits so far. Rows without outcomes supply covariates only.
+        at
+            Times, which apply to every subject in ``history``, or a table of subject, time and
+            any covariates that are known. Others are carried forward or advanced with time.
+        level
+            The probability that each interval holds.
+        random_state
+            By default, a fitted model gives the same forecast each time.
+
+        Returns
+        -------
+        One row per subject, time and outcome. ``lower`` and ``upper`` bound the value that will be
+        observed; ``mean_lower`` and ``mean_upper`` bound its expectation. ``note`` says what was
+        assumed for the row.
+        """
+        require_level(level)
+        require_count("n_draws", n_draws, 1)
+        parts = self.map_forecast_draws(
+            lambda draws: draws.summarise(level), history, at, n_draws, random_state
+        )
+        return in_order(parts, self._provenance())
+
+    def forecast_draws(
+        self,
+        history: pd.DataFrame | None,
+        at: Times,
+        n_draws: int = 2000,
+        *,
+        random_state: RandomState = None,
+    ) -> ForecastDraws:
+        """The draws behind :meth:`forecast`, joint across subjects, times and outcomes."""
+        require_count("n_draws", n_draws, 1)
+        parts = self.map_forecast_draws(lambda draws: draws, history, at, n_draws, random_state)
+        rows = in_order([part.rows for part in parts], self._provenance())
+        values, expected = np.empty((2, len(rows), n_draws))
+        for part in parts:
+            values[part.rows.index], expected[part.rows.index] = part.values.T, part.expected.T
+        return ForecastDraws(rows, values.T, expected.T)
