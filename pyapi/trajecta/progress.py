@@ -45,5 +45,6 @@ def progress_bar(label: str, total: float, show: bool | None) -> Iterator[Bar]:
     if interactive if show is None else show:
         with display:
             yield bar
+            display.update(task, description=label, completed=total)
     else:
         yield bar

@@ -87,5 +87,5 @@ run_with_defaults <- function(outcomes, burn, keep, thin, info, seed) {
   seed_generator(seed)
   lengths <- c(burn = burn, keep = keep, thin = thin, info = info)
   fit <- do.call(mixAK::GLMM_MCMC, c(as_mixak_data(outcomes), list(nMCMC = lengths)))
-  lapply(fit[1:2], chain_draws)
+  lapply(unname(fit[1:2]), chain_draws)
 }

@@ -156,7 +156,7 @@ def require_independent(matrix: np.ndarray, labels: list[str], rows: pd.Index) -
     x = matrix[:, 1:] - matrix[:, 1:].mean(axis=0) if centred else matrix
     if not x.size:
         return
-    upper = np.linalg.qr(x / np.linalg.norm(x, axis=0), mode="r")
+    upper = np.asarray(np.linalg.qr(x / np.linalg.norm(x, axis=0), mode="r"))
     for place in np.flatnonzero(np.abs(np.diag(upper)) < 1e-7)[:1]:
         weights = np.linalg.solve(upper[:place, :place], upper[:place, place])
         others = [labels[centred + i] for i in np.flatnonzero(np.abs(weights) > 1e-6)]

@@ -93,7 +93,8 @@ def parse_formula(text: str) -> Formula:
     except (ParseError, ScanError, RecursionError) as error:
         raise DataError(
             f"Cannot read the formula {text!r}: {str(error).rstrip('.')}. A formula looks like "
-            "'score ~ month + `age at entry` + (1 + month | id)', with backticks around unusual names."
+            "'score ~ month + `age at entry` + (1 + month | id)', with backticks around "
+            "unusual names."
         ) from None
 
 
@@ -129,7 +130,8 @@ def _parse(text: str) -> Formula:
             plain.append((added, part))
     if len(groups) > 1:
         raise ParseError("it may have one random part, so join them as in (1 + month | id)")
-    random, subject = (), None
+    random: tuple[Term, ...] = ()
+    subject = None
     if groups:
         factor = _expression(groups[0].right)
         if not isinstance(factor, Column):

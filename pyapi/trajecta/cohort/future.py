@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from trajecta.cohort import columns
 from trajecta.cohort.covariates import Motion, read_covariates
 from trajecta.errors import DataError
 
-Times = pd.DataFrame | Sequence[float] | np.ndarray | pd.Series | float
+Times: TypeAlias = pd.DataFrame | Sequence[float] | np.ndarray | pd.Series | float
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""evaluation"""
+"""Cross-validated comparison of forecasts."""

@@ -30,9 +30,11 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "_nrt": False,
+    "no_cfunc_wrapper": True,
 }
-_inner = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
-_entry = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+_inner = register_jitable(**_OPTIONS)
+_scalar = register_jitable(forceinline=True, **_OPTIONS)
+_entry = njit(cache=True, nogil=True, **_OPTIONS)
 
 
 class Data(NamedTuple):
@@ -77,7 +79,8 @@ class State(NamedTuple):
     white: ndarray  # (effect, subject): the effects, standardised by their working posterior
     # Scratch
     proposal: ndarray  # (effect, subject)
-    by_row: ndarray  # (2, row)
+    by_row: ndarray  # (3, row)
+    waiting: ndarray  # rows that still need a weight
     by_subject: ndarray  # (3, subject)
     matrices: ndarray  # (2, size, size)
     vectors: ndarray  # (2, size)
@@ -158,10 +161,10 @@ def _solve_transposed(lower: ndarray, x: ndarray, size: int) -> None:
 # Likelihoods. The C library's exp and log1p would keep these loops from being vectorised.
 
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / n for n in range(31, 0, -2))
+_ATANH_SERIES = tuple(2 / n for n in range(19, 0, -2))
 
 
-@_inner
+@_scalar
 def _exp(x: float) -> float:
     x = min(max(x, -700.0), 700.0)
     power = np.rint(x * (1 / math.log(2)))
@@ -172,14 +175,15 @@ def _exp(x: float) -> float:
     return total * np.int64((np.int64(power) + 1023) << 52).view(np.float64)
 
 
-@_inner
+@_scalar
 def _softplus(x: float) -> float:
     small = _exp(-abs(x))
-    ratio = small / (2.0 + small)  # log(1 + e) = 2 atanh(e / (2 + e))
+    shift = 1.0 if small > math.sqrt(2) - 1 else 0.0
+    ratio = (small - shift) / (small + shift + 2.0)  # log(u / v) = 2 atanh((u - v) / (u + v))
     total = 0.0
     for term in _ATANH_SERIES:
         total = total * (ratio * ratio) + term
-    return max(x, 0.0) + total * ratio
+    return max(x, 0.0) + shift * math.log(2) + total * ratio
 
 
 @_inner
@@ -192,27 +196,41 @@ def _log_likelihood(family: int, y: ndarray, eta: ndarray, out: ndarray) -> None
             out[j] = y[j] * eta[j] - _exp(eta[j])
 
 
+@_scalar
+def _try_polya_gamma(eta: float, normal: float, uniform: float) -> float:
+    """One round of rejection sampling for PG(1, eta): the draw, or -1.
+
+    The proposal is an inverse Gaussian. The acceptance probability is a theta series, whose two
+    forms (Devroye 2009) reach double precision in a few terms on either side of x = 1.
+    """
+    z, half = 0.5 * abs(eta), 0.5 * normal * normal
+    small = 1.0 / (z + half + math.sqrt(half * (2.0 * z + half)))
+    scaled = uniform * (1.0 + z * small)
+    x = small if scaled <= 1.0 else 1.0 / (z * z * small)
+    unused = scaled if scaled <= 1.0 else (scaled - 1.0) / (z * small)  # uniform again
+    t = _exp(max(-4.0 / x if x <= 1.0 else -(math.pi**2) * x, -50.0))
+    cube, base = t * t * t, 0.5 * math.pi * x
+    series = 1.0 - 3.0 * t + cube * (5.0 - 7.0 * cube)
+    factor = base * math.sqrt(base) * _exp(min(0.5 / x, 1.0) - 0.25 * math.pi * base)
+    return -1.0 if unused > series * (1.0 if x <= 1.0 else factor) else 0.25 * x
+
+
 @_inner
-def _polya_gamma(rng: Generator, eta: float) -> float:
-    """Draw PG(1, eta) exactly: an inverse Gaussian, thinned by Devroye's alternating series."""
-    z = 0.5 * abs(eta)
-    while True:
-        half = 0.5 * rng.standard_normal() ** 2
-        x = 1.0 / (z + half + math.sqrt(half * (2.0 * z + half)))
-        if rng.random() * (1.0 + z * x) > 1.0:
-            x = 1.0 / (z * z * x)
-        if x > 40.0:  # would be accepted less than once in 10^18 times
-            continue
-        # Accept with probability 1 - 3t + 5t^3 - 7t^6 + ..., whose terms fall once below 1.
-        t = _exp(-4.0 / x)
-        margin, step, power, odd = 1.0 - rng.random(), t, t, -3.0
-        while abs(odd * power) > min(abs(margin), 1.0):
-            margin += odd * power
-            step *= t
-            power *= step
-            odd = 2.0 - odd if odd < 0 else -2.0 - odd
-        if margin > 0:
-            return 0.25 * x
+def _polya_gamma(rng: Generator, eta: ndarray, out: ndarray, s: State) -> None:
+    waiting, tilt, value, uniform = s.waiting, s.by_row[0], s.by_row[1], s.by_row[2]
+    count = eta.size
+    for j in range(count):
+        waiting[j], tilt[j] = j, eta[j]
+    while count:
+        for j in range(count):
+            value[j], uniform[j] = rng.standard_normal(), rng.random()
+        for j in range(count):
+            value[j] = _try_polya_gamma(tilt[j], value[j], uniform[j])
+        tried, count = count, 0
+        for j in range(tried):
+            out[waiting[j]] = value[j]
+            waiting[count], tilt[count] = waiting[j], tilt[j]
+            count += value[j] < 0
 
 
 @_inner
@@ -266,8 +284,7 @@ def _refresh(d: Data, s: State, rng: Generator, everything: bool) -> None:
     for k in range(d.family.size):
         lo, hi = d.row_start[k], d.row_start[k + 1]
         if d.family[k] == BERNOULLI:
-            for j in range(lo, hi):
-                s.weight[j] = _polya_gamma(rng, s.eta[j])
+            _polya_gamma(rng, s.eta[lo:hi], s.weight[lo:hi], s)
         elif not everything:
             continue
         first = d.coefficient_start[k]

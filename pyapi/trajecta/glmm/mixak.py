@@ -92,7 +92,7 @@ class _Translation:
             "b": {
                 "b": state.effects[self.effect].T + state.coefficients[self.mean],
                 "mu": state.coefficients[self.mean][None, :],
-                "Sigma": covariance,
+                "Sigma": (covariance + covariance.T) / 2,  # mixAK checks symmetry to the last bit
                 "gammaInv": problem.effect_df / np.diag(state.precision)[self.effect],
                 "r": np.ones(state.effects.shape[1]),
             },

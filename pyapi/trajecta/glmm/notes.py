@@ -1,6 +1,6 @@
 """What a reader of the results needs to know about the fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +70,7 @@ def separation_note(outcome: Outcome, separation: Separation, restrained: bool) 
     return Note(f"{text} {remedy}", SeparationWarning)
 
 
-def convergence_note(run: Run, labels: Sequence[str], fixed_length: bool) -> Note:
+def convergence_note(run: Run, labels: list[str], fixed_length: bool) -> Note:
     ess, r_hat = run.diagnosis.ess_bulk, run.diagnosis.r_hat
     remedy = (
         "Raise burn and keep, or drop mixak_defaults."

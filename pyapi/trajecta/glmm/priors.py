@@ -15,6 +15,7 @@ PINNED_SD = 1e-8  # a term that is random but not fixed has mean zero
 SEPARATED_SD = 2.5
 _SEPARATED_INTERCEPT_SD = 10.0
 _EFFECT_SCALE = {"gaussian": 1.0, "bernoulli": 3.0, "poisson": 1.0}
+_SLOPE_SHARE = 1 / 3  # slopes usually add less spread than intercepts do
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,11 @@ class Priors:
         for a, label in enumerate(labels):
             if label in self.coefficients:
                 mean[a], sd[a] = np.divide(self.coefficients[label], units[a])
-        default = _EFFECT_SCALE[arrays.family]
+        default = np.full(len(labels), _EFFECT_SCALE[arrays.family])
+        if outcome.design.has_intercept and 0 in arrays.random:
+            default[1:] *= _SLOPE_SHARE
         effect_scale = [
-            self.scales.get(f"sd({labels[a]})", default * units[a]) / units[a]
+            self.scales.get(f"sd({labels[a]})", default[a] * units[a]) / units[a]
             for a in arrays.random
         ]
         residual_scale = (

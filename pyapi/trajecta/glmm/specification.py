@@ -197,7 +197,8 @@ def _require_rows(name: str, gaps: pd.DataFrame) -> None:
         worst = gaps.sum().idxmax()
         raise DataError(
             f"No row has both {name!r} and all its covariates: column {worst!r} is empty, for "
-            f"instance in row {columns.shown(gaps[worst].idxmax())}. Fill it in, or drop it from the formula.",
+            f"instance in row {columns.shown(gaps[worst].idxmax())}. "
+            "Fill it in, or drop it from the formula.",
             str(worst),
         )
 

@@ -42,7 +42,7 @@ class ForecastDraws:
         )
 
 
-RESULT_COLUMNS = "outcome mean median lower upper mean_lower mean_upper note".split()
+RESULT_COLUMNS = ["outcome", "mean", "median", "lower", "upper", "mean_lower", "mean_upper", "note"]
 
 
 def require_level(level: float) -> None:

@@ -109,7 +109,7 @@ def run_to_convergence(
                 draws, thin = draws[:, ::-2][:, ::-1], 2 * thin
             if more < thin:
                 break
-            bar.extend(len(chains) * more, f"ESS {ess:.0f}, R-hat {r_hat:.3f}")
+            bar.extend(len(chains) * more, f"running on: ESS {ess:.0f}, R-hat {r_hat:.3f} so far")
             draws = np.concatenate([draws, run(more // thin, thin)], axis=1)
             iterations += more // thin * thin
     return Run(draws, warmup + iterations, diagnosis)

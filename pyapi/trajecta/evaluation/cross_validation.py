@@ -1,0 +1,223 @@
+"""Forecast held-out subjects' later visits from their earlier ones."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.base import clone
+
+from trajecta.cohort.columns import numeric_column, subject_codes
+from trajecta.cohort.covariates import read_covariates
+from trajecta.cohort.ordering import canonical_order
+from trajecta.errors import ConvergenceWarning, DataError, SettingError, TrajectaWarning
+from trajecta.evaluation.baseline import last_values
+from trajecta.evaluation.scores import compare_aucs, score_forecasts
+from trajecta.glmm.model import MultivariateGLMM
+from trajecta.glmm.specification import Specification
+from trajecta.inference.forecasting import ForecastDraws, require_level
+from trajecta.inference.mcmc import require_count
+from trajecta.inference.randomness import RandomState, generator
+from trajecta.inference.summary import Summary
+from trajecta.progress import progress_bar
+from trajecta.scoring import crps
+from trajecta.scoring.folds import subject_folds
+
+LAST_VALUE = "last value"
+_N_DRAWS = 1000
+_OWN_COLUMNS = {"model", "fold", "observed", "crps"}
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Every model is scored on the same held-out values."""
+
+    scores: Summary  # by outcome and model
+    auc_tests: Summary  # the joint model against each other one, for binary outcomes
+    forecasts: pd.DataFrame = field(repr=False)  # one row per model and scored value
+    left_out: pd.Series = field(repr=False)  # later values that were not scored, by reason
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    forecasts: pd.DataFrame  # ``row`` is the visit's place in the table
+    refused: dict[int, str]  # rows that could not be forecast, and why
+    converged: bool
+    separated: list[str]
+    engine: str
+
+
+def cross_validate(
+    model: MultivariateGLMM,
+    visits: pd.DataFrame,
+    *,
+    n_folds: int = 5,
+    history_visits: int | None = None,
+    origin: float | None = None,
+    later_covariates: bool = False,
+    level: float = 0.95,
+    random_state: RandomState = None,
+    n_jobs: int | None = -1,
+    progress: bool | None = None,
+) -> CrossValidation:
+    """Compare the joint model, the uncorrelated one and the last value carried forward.
+
+    Each fold's subjects are left out of the fit. Their later visits are then forecast from their
+    earlier ones, and nothing measured after the forecast origin is seen.
+
+    Parameters
+    ----------
+    model
+        Its settings are used, and it is left as it is. Here ``engine="auto"`` means native.
+    history_visits, origin
+        The history is each subject's first ``history_visits`` visits, or all those up to the time
+        ``origin``. By default it is the first visit.
+    later_covariates
+        Use the covariates recorded at the visits being forecast, as Wang et al. (2017) did. They
+        would not be known in practice, so this flatters the models.
+    """
+    require_level(level)
+    spec = model.specify(visits)
+    if spec.time is None:
+        raise SettingError("To cross-validate, name the model's time column: time='month'.")
+    for name in {spec.subject, spec.time} & (_OWN_COLUMNS | {"row"}):
+        raise DataError(f"The result has a column {name!r} of its own. Rename yours.")
+    table = visits.reset_index(drop=True)
+    time = numeric_column(table[spec.time])
+    observed = pd.DataFrame({outcome.name: outcome.read(table) for outcome in spec.outcomes})
+    content = pd.concat([pd.Series(time), observed, read_covariates(table, spec.levels)], axis=1)
+    order, subject = canonical_order(subject_codes(table[spec.subject]), content)
+    earlier = _is_history(subject, time, history_visits, origin)
+    later = ~earlier & ~np.isnan(time) & observed.notna().any(axis=1).to_numpy()
+    if not later.any():
+        raise DataError(
+            f"No outcome was measured after the forecast origin (column {spec.time!r}). "
+            "Lower history_visits or origin."
+        )
+
+    rng = generator(random_state if random_state is not None else model.random_state)
+    fold = subject_folds(subject, n_folds, rng)
+    shared = clone(model).set_params(
+        families={outcome.name: outcome.family.name for outcome in spec.outcomes},
+        engine="native" if model.engine == "auto" else model.engine,
+        n_jobs=1,
+        progress=False,
+    )
+    jobs = [
+        delayed(_forecast_fold)(
+            clone(shared).set_params(correlated=name == "joint", random_state=int(seed)),
+            table[fold != number],
+            table[(fold == number) & earlier],
+            table[(fold == number) & later],
+            observed,
+            later_covariates,
+            level,
+            {"model": name, "fold": number},
+        )
+        for number, seed in enumerate(rng.integers(2**31, size=n_folds))
+        for name in ("joint", "uncorrelated")
+        if later[fold == number].any()
+    ]
+    folds: list[_Fold] = []
+    with progress_bar("Cross-validating", len(jobs), progress) as bar, warnings.catch_warnings():
+        warnings.simplefilter("ignore", TrajectaWarning)  # the result's notes gather them
+        for result in Parallel(n_jobs, prefer="threads", return_as="generator")(jobs):
+            folds.append(result)
+            bar.advance(1)
+
+    by_time = order[np.argsort(time[order], kind="stable")]
+    baseline = last_values(observed, subject, by_time[earlier[by_time]], np.flatnonzero(later))
+    refused = {row: reason for result in folds for row, reason in result.refused.items()}
+    reason = baseline["row"].map(refused).astype(object)
+    reason[baseline["mean"].isna()] = "the outcome has no earlier value"
+    baseline = baseline.assign(model=LAST_VALUE, fold=fold[baseline["row"]])[reason.isna()]
+    if baseline.empty:
+        raise DataError(f"No later value can be scored: {reason.mode()[0]}. Move the origin later.")
+
+    forecasts = pd.concat([result.forecasts for result in folds] + [baseline], ignore_index=True)
+    forecasts = baseline[["row", "outcome"]].merge(forecasts)
+    forecasts[spec.subject] = table[spec.subject].iloc[forecasts["row"]].array
+    forecasts[spec.time] = time[forecasts["row"]]
+    first = [spec.subject, spec.time, "outcome", "model", "fold", "observed"]
+    forecasts = forecasts[first + [name for name in forecasts if name not in [*first, "row"]]]
+    left_out = reason.value_counts().rename("values").rename_axis("reason")
+    return _result(spec, forecasts, left_out, folds, later_covariates)
+
+
+def _is_history(
+    subject: np.ndarray, time: np.ndarray, history_visits: int | None, origin: float | None
+) -> np.ndarray:
+    if origin is not None and history_visits is not None:
+        raise SettingError("Give history_visits or origin, not both.")
+    if origin is not None:
+        return time <= origin
+    history_visits = 1 if history_visits is None else history_visits
+    require_count("history_visits", history_visits, 1)
+    return (pd.Series(time).groupby(subject).rank(method="dense") <= history_visits).to_numpy()
+
+
+def _forecast_fold(
+    model: MultivariateGLMM,
+    training: pd.DataFrame,
+    history: pd.DataFrame,
+    later: pd.DataFrame,
+    observed: pd.DataFrame,
+    later_covariates: bool,
+    level: float,
+    labels: dict[str, Any],
+) -> _Fold:
+    try:
+        spec = model.fit(training).specification_
+    except DataError as error:
+        raise DataError(f"With one fold's subjects left out: {error}", error.column) from None
+    known = list(spec.levels) if later_covariates else spec.motion.computed
+    at = later[list(dict.fromkeys([spec.subject, spec.time, *known]))]
+
+    def score(draws: ForecastDraws) -> pd.DataFrame:
+        place, outcome = np.divmod(draws.rows.index.to_numpy(), len(spec.outcomes))
+        truth = observed.to_numpy()[at.index[place], outcome]
+        scores = crps(np.nan_to_num(truth), draws.values)
+        return draws.summarise(level).assign(row=at.index[place], observed=truth, crps=scores)
+
+    parts: list[pd.DataFrame] = []
+    refused: dict[int, str] = {}
+    while len(at) and not parts:
+        try:
+            parts = model.map_forecast_draws(score, history, at, _N_DRAWS, None)
+        except DataError as error:  # such as a category that only held-out subjects have
+            ids = pd.concat([history[spec.subject], at[spec.subject]]).loc[error.rows]
+            lost = at[spec.subject].isin(ids)
+            if not lost.any():
+                raise
+            reason = f"covariate {error.column} is missing, or has a category not seen in training"
+            refused |= dict.fromkeys(at.index[lost], reason)
+            at = at[~lost]
+    forecasts = pd.concat(parts).assign(**labels) if parts else pd.DataFrame()
+    engine = model.summary().attrs["engine"]
+    return _Fold(forecasts, refused, model.converged_, list(model.separation_), engine)
+
+
+def _result(
+    spec: Specification,
+    forecasts: pd.DataFrame,
+    left_out: pd.Series,
+    folds: list[_Fold],
+    later_covariates: bool,
+) -> CrossValidation:
+    notes = [f"{count} later value(s) were not scored: {why}." for why, count in left_out.items()]
+    if separated := sorted({name for result in folds for name in result.separated}):
+        notes.append(f"Some folds show separation in {', '.join(separated)}.")
+    if later_covariates:
+        notes.append("The models saw covariates recorded after the forecast origin.")
+    if failures := sum(not result.converged for result in folds):
+        notes.insert(0, f"NOT CONVERGED in {failures} of {len(folds)} fits.")
+        warnings.warn(notes[0], ConvergenceWarning, stacklevel=3)
+    binary = [outcome.name for outcome in spec.outcomes if outcome.family.name == "bernoulli"]
+    scores = score_forecasts(forecasts, [outcome.name for outcome in spec.outcomes], binary)
+    tests = compare_aucs(forecasts, spec.subject, binary)
+    result = CrossValidation(Summary(scores), Summary(tests), forecasts, left_out)
+    for table in (result.scores, result.auc_tests, result.forecasts):
+        table.attrs.update(engine=folds[0].engine, converged=not failures, notes=notes)
+    return result

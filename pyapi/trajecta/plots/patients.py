@@ -1,0 +1,125 @@
+"""Figures of patients' visits and forecasts."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from trajecta.cohort import columns
+from trajecta.cohort.future import Times
+from trajecta.errors import DataError
+from trajecta.plots.style import BLUE, GREY, ORANGE, flag_convergence, grid, styled
+
+if TYPE_CHECKING:
+    from trajecta.glmm.model import MultivariateGLMM
+
+_MAX_LINES = 500
+_MAX_PATIENTS = 12
+
+
+@styled()
+def spaghetti(
+    visits: pd.DataFrame, outcomes: str | Sequence[str], *, subject: str, time: str
+) -> Figure:
+    """Each subject's path (at most 500 of them) and the mean over time.
+
+    A two-valued outcome shows its proportion over time.
+    """
+    outcomes = [outcomes] if isinstance(outcomes, str) else list(outcomes)
+    columns.require_columns(visits, [subject, time, *outcomes])
+    who, when = columns.subject_codes(visits[subject]), columns.numeric_column(visits[time])
+    figure, axes = grid(math.ceil(len(outcomes) / 3), min(3, len(outcomes)), 3.4, 2.8)
+    for ax, name in zip(axes.flat, outcomes, strict=False):
+        levels = columns.levels_of(visits[name])
+        if len(levels) == 2:
+            codes = columns.level_codes(visits[name], levels)
+            y = np.where(codes < 0, np.nan, codes)
+            ax.set(title=f"{name}: proportion at {columns.shown(levels[1])}", ylim=(0, 1))
+        else:
+            y = columns.numeric_column(visits[name])
+            ax.set_title(name)
+        points = pd.DataFrame({"who": who, "t": when, "y": y}).dropna().sort_values("t")
+        if len(levels) != 2:
+            shown = points[points["who"] % math.ceil((who.max() + 1) / _MAX_LINES) == 0]
+            paths = [path[["t", "y"]].to_numpy() for _, path in shown.groupby("who")]
+            ax.add_collection(LineCollection(paths, colors=GREY, linewidths=0.5, alpha=0.3))
+        bins = points["t"]
+        if bins.nunique() > 12:  # about equally many visits each, with ties kept together
+            bins = np.ceil(8 * bins.rank(pct=True))
+        means = points.groupby(bins.to_numpy(), observed=True)[["t", "y"]].mean()
+        ax.plot(means["t"], means["y"], "o-", color=ORANGE, markersize=4, linewidth=2)
+        ax.set_xlabel(time)
+    for ax in axes.flat[len(outcomes) :]:
+        ax.set_visible(False)
+    return figure
+
+
+@styled()
+def forecast(
+    model: "MultivariateGLMM",
+    history: pd.DataFrame | None,
+    at: Times,
+    *,
+    later: pd.DataFrame | None = None,
+    level: float = 0.95,
+) -> Figure:
+    """One row per patient (at most 12) and one column per outcome.
+
+    ``later`` holds visits that the forecast has not seen, to be drawn for comparison.
+    """
+    table = model.forecast(history, at, level)
+    spec = model.specification_
+    ids = table[spec.subject].unique()
+    if len(ids) > _MAX_PATIENTS:
+        raise DataError(
+            f"Column {spec.subject!r} has {len(ids)} subjects. Plot at most {_MAX_PATIENTS}."
+        )
+    figure, axes = grid(len(ids), len(spec.outcomes), 3.4, 2.1, sharex=True, sharey="col")
+    styles = [
+        (history, {"color": "black", "label": "Visits so far"}),
+        (later, {"facecolor": "white", "edgecolor": ORANGE, "label": "Later visits (not seen)"}),
+    ]
+    for row, who in zip(axes, ids, strict=True):
+        for ax, outcome in zip(row, spec.outcomes, strict=True):
+            binary = outcome.family.name == "bernoulli"
+            own = table[(table[spec.subject] == who) & (table["outcome"] == outcome.name)]
+            _draw_forecast(ax, own.sort_values(spec.time), str(spec.time), binary, level)
+            for visits, style in styles:
+                if visits is not None and {spec.time, *outcome.response.sources} <= set(visits):
+                    seen = visits[visits[spec.subject] == who]
+                    times = columns.numeric_column(seen[spec.time])
+                    ax.scatter(times, outcome.read(seen), s=22, zorder=3, **style)
+            event = columns.shown(outcome.response.levels[1]) if outcome.response.levels else ""
+            title = f"P({outcome.name} = {event})" if binary else outcome.name
+            ax.set_title(f"{spec.subject} {who}: {title}")
+    for ax in axes[-1]:
+        ax.set_xlabel(spec.time)
+    legend: dict[str, Any] = {}
+    for ax in axes.flat:
+        legend |= {label: mark for mark, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+    layout: dict[str, Any] = {"loc": "outside lower center", "ncols": min(3, len(spec.outcomes))}
+    figure.legend(legend.values(), legend, **layout)
+    flag_convergence(figure, table.attrs)
+    return figure
+
+
+def _draw_forecast(ax: Axes, rows: pd.DataFrame, time: str, binary: bool, level: float) -> None:
+    bands = [
+        ("lower", "upper", 0.13, f"{level:.0%} for the next measurement"),
+        ("mean_lower", "mean_upper", 0.28, f"{level:.0%} for the expected value"),
+    ]
+    for lower, upper, alpha, label in bands[binary:]:  # a binary value is always 0 or 1
+        look: dict[str, Any] = {"color": BLUE, "alpha": alpha, "label": label}
+        if len(rows) == 1:
+            ax.vlines(rows[time], rows[lower], rows[upper], linewidth=10, **look)
+        else:
+            ax.fill_between(rows[time], rows[lower], rows[upper], linewidth=0, **look)
+    marker = "D" if len(rows) == 1 else ""
+    ax.plot(rows[time], rows["mean"], color=BLUE, marker=marker, label="Forecast")
+    if binary:
+        ax.set_ylim(-0.07, 1.07)

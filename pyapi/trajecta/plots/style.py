@@ -1,0 +1,43 @@
+"""The look that all figures share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#1f5f99", "#d4690f", "#6b7280"
+CHAIN_COLOURS = [BLUE, ORANGE, "#2a9d78", "#a3569c"]
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a column name is just a $
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "font.size": 9,
+    "legend.frameon": False,
+}
+
+
+def styled() -> Any:
+    """A decorator: text takes its settings when it is made."""
+    return plt.rc_context(_STYLE)
+
+
+def grid(
+    n_rows: int, n_columns: int, width: float, height: float, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """``width`` and ``height`` are those of one panel, in inches."""
+    size = (width * n_columns, height * n_rows + 0.5)
+    return plt.subplots(
+        n_rows, n_columns, figsize=size, squeeze=False, layout="constrained", **options
+    )
+
+
+def flag_convergence(figure: Figure, attrs: Mapping[str, Any]) -> None:
+    if not attrs["converged"]:
+        figure.suptitle(
+            "NOT CONVERGED: do not report these results", color="#b91c1c", weight="bold"
+        )
