@@ -34,7 +34,7 @@ def unsupported(outcomes: Sequence[Outcome], arrays: Sequence[OutcomeArrays]) ->
     return None
 
 
-class _Translation:
+class Translation:
     """mixAK wants Gaussian outcomes first, and holds a random term's coefficient as its mean."""
 
     def __init__(self, outcomes: Sequence[OutcomeArrays]) -> None:
@@ -144,7 +144,7 @@ def _call(
 class MixakChain:
     def __init__(self, problem: Problem, starter: NativeChain, rng: np.random.Generator) -> None:
         self.problem, self.starter, self.rng = problem, starter, rng
-        self.translation = _Translation(problem.outcomes)
+        self.translation = Translation(problem.outcomes)
         self.state: Any = None
 
     def run(self, n_draws: int, thin: int, advance: Advance) -> np.ndarray:
@@ -180,7 +180,7 @@ def run_with_defaults(
     advance: Advance,
 ) -> np.ndarray:
     """mixAK's two chains, on the data as given and with its own priors and starting values."""
-    translation = _Translation(outcomes)
+    translation = Translation(outcomes)
     chains = _call(
         "run_with_defaults", thin, rng, advance, outcomes=translation.data, burn=burn, keep=keep
     )

@@ -26,8 +26,9 @@ class ForecastDraws:
 
     def summarise(self, level: float = 0.95) -> pd.DataFrame:
         require_level(level)
-        # Order statistics, so that a count's bounds are counts.
-        tail = int(len(self.values) * (1 - level) / 2 + 1e-9)
+        # Order statistics, so that a count's bounds are counts. A new value falls into each of
+        # the n + 1 gaps between n draws equally often.
+        tail = max(0, int((len(self.values) + 1) * (1 - level) / 2 + 1e-9) - 1)
         ranks = [tail, (len(self.values) - 1) // 2, -1 - tail]
         lower, median, upper = np.sort(self.values.T, axis=1)[:, ranks].T
         mean_lower, _, mean_upper = np.sort(self.expected.T, axis=1)[:, ranks].T
