@@ -21,12 +21,11 @@ as_mixak_data <- function(outcomes) {
     parts <- lapply(seq_along(outcomes), spread, part)
     stats::setNames(parts, paste0("y", seq_along(outcomes)))
   }
-  one_or_all <- function(parts) if (length(parts) == 1) parts[[1]] else parts
   list(
     y = as.data.frame(lapply(for_each("y"), `[[`, 1)),
     id = unlist(lapply(outcomes, `[[`, "id")),
-    x = one_or_all(for_each("x")),
-    z = one_or_all(for_each("z")),
+    x = for_each("x"),
+    z = for_each("z"),
     dist = vapply(outcomes, `[[`, "", "dist"),
     random.intercept = vapply(outcomes, `[[`, TRUE, "random_intercept")
   )
@@ -76,7 +75,7 @@ continue_chain <- function(outcomes, prior, start, keep, thin, info, seed) {
   )))
   state <- list(
     alpha = fit$state.last.alpha,
-    b = fit$state.last.b[c("b", "mu", "Li", "gammaInv", "r")],
+    b = fit$state.last.b[c("b", "mu", "Sigma", "gammaInv", "r")],
     eps = fit$state.last.eps
   )
   list(draws = chain_draws(fit), state = state)

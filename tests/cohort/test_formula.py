@@ -84,6 +84,7 @@ def test_splines_keep_their_knots_and_continue_straight(spline):
         "ns(t, df=4) * sex",
         "ns(t, knots=c(6, 12))",
         "ns(t)",
+        "splines::ns(t, df=3, Boundary.knots=c(3, 30)) + scale(x, scale=F) + I(x^2 * 1e-3)",
         "bs(t, df=5) + bs(x, degree=1, knots=3)",
         "poly(t, 3) + poly(x, 2, raw=TRUE)",
         "scale(t) + log(x) + I(t > 6) + pmax(t - 12, 0) + I(sex == 'm')",

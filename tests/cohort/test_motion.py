@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trajecta.cohort.covariates import learn_motion
+from trajecta.cohort.motion import learn_motion
 
 N = 80
 SUBJECT = np.repeat(np.arange(N), 4)
@@ -30,14 +30,24 @@ def test_age_at_the_visit_advances(recorded, irregular):
     assert motion_of(age, month).rates == {"x": pytest.approx(1 / 12, rel=0.07)}
 
 
-def test_true_age_advances_against_nominal_visit_times():
-    _, actual, entry = visits(irregular=True)
-    nominal = visits(irregular=False)[1]
-    assert motion_of(entry + actual / 12, nominal).rates["x"] == pytest.approx(1 / 12, rel=0.02)
+@pytest.mark.parametrize("jitter", [0.1, 0.5, 2])
+def test_true_times_advance_against_nominal_ones(jitter):
+    rng, nominal, entry = visits(irregular=False)
+    years = (nominal + (nominal > 0) * rng.normal(0, jitter, nominal.size)) / 12
+    for x in (years, entry + years, np.floor(entry + years)):
+        assert motion_of(x, nominal).rates == {"x": pytest.approx(1 / 12, rel=0.07)}
+
+
+def test_real_study_days_advance_against_visit_weeks(shared):
+    scores = pd.read_csv(shared / "data" / "cdisc_pilot_adascog.csv")
+    subject, week = pd.factorize(scores["subject"])[0], scores["visit_week"].to_numpy(float)
+    motion = learn_motion(scores[["study_day", "adas_cog11"]].astype(float), subject, week, {})
+    assert motion.rates == {"study_day": pytest.approx(7, rel=0.05)}
+    assert motion.must_be_given == []
 
 
 @pytest.mark.parametrize("irregular", [False, True])
-@pytest.mark.parametrize("kind", ["constant", "drifting", "switch", "stage", "tally"])
+@pytest.mark.parametrize("kind", ["constant", "drifting", "switch", "stage", "rare switch"])
 def test_measurements_are_carried_forward(kind, irregular):
     rng, month, entry = visits(irregular)
     x = {
@@ -45,22 +55,34 @@ def test_measurements_are_carried_forward(kind, irregular):
         "drifting": entry + 0.2 * month + rng.normal(0, 2, month.size),
         "switch": 1.0 * (month > rng.uniform(0, 40, N)[SUBJECT]),
         "stage": np.floor(rng.uniform(1, 3, N)[SUBJECT] + month * rng.uniform(0, 0.08, N)[SUBJECT]),
-        "tally": rng.poisson(2, (N, 4)).cumsum(axis=1).ravel() * 1.0,
+        "rare switch": 1.0 * ((month > 10) & (SUBJECT < 2)),
     }[kind]
     motion = motion_of(x, month)
-    assert (motion.rates, motion.computed) == ({}, [])
+    assert (motion.rates, motion.must_be_given) == ({}, [])
 
 
 @pytest.mark.parametrize("irregular", [False, True])
 def test_other_functions_of_time_are_recognised(irregular):
     _, month, entry = visits(irregular)
-    for x in (month**2, np.log1p(month), month * (SUBJECT % 2), month * entry):
-        assert motion_of(x, month).computed == ["x"]
+    arm, age = SUBJECT % 2 * 1.0, entry + month / 12
+    stored = [month**2, np.log1p(month), (month - 12) ** 2, month * arm, (month > 0) * arm]
+    stored += [(month - 12).clip(0) * arm, month * entry, month * age, (age - 65) ** 2, np.log(age)]
+    for x in stored:
+        table = pd.DataFrame({"x": x, "arm": arm, "age": age, "entry": entry})
+        motion = learn_motion(table, SUBJECT, month, {})
+        assert (motion.computed, list(motion.rates)) == (["x"], ["age"])
 
 
-def test_a_visit_label_is_a_function_of_time():
-    month = visits(irregular=False)[1]
-    assert motion_of(pd.Categorical([f"m{m:g}" for m in month]), month).computed == ["x"]
+def test_a_line_at_each_subjects_own_rate_is_told_apart():
+    _, month, dose = visits(irregular=True)
+    motion = motion_of(dose * month, month)
+    assert (motion.individual, motion.computed, motion.rates) == (["x"], [], {})
+
+
+@pytest.mark.parametrize("irregular", [False, True])
+def test_a_visit_label_is_a_function_of_time(irregular):
+    labels = pd.Categorical(["BL", "V02", "V04", "V06"] * N)
+    assert motion_of(labels, visits(irregular)[1]).computed == ["x"]
 
 
 def test_a_stated_rate_overrides():

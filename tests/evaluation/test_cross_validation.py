@@ -58,7 +58,7 @@ def test_later_covariates_are_hidden_unless_asked_for():
     assert hidden["joint"] == pytest.approx(hidden["last value"], rel=0.02)
     revealed = validate(visits, model, later_covariates=True).scores
     assert revealed["rmse"]["updrs2", "joint"] < 0.15
-    assert "after the forecast origin" in revealed.attrs["notes"][-1]
+    assert "after the forecast origin" in revealed.attrs["notes"][0]
 
 
 def test_no_subject_is_forecast_by_a_fit_that_saw_them(monkeypatch):
@@ -101,3 +101,22 @@ def test_bad_requests():
         validate(n_folds=1)
     with pytest.raises(tj.SettingError, match="not both"):
         validate(origin=0, history_visits=1)
+
+
+def test_only_functions_of_time_are_known_in_advance():
+    visits = VISITS.assign(square=VISITS["month"] ** 2, dose=VISITS["doi"] * VISITS["month"])
+    known = validate(visits, tj.MultivariateGLMM("updrs2 ~ square + (1 | id)", time="month"))
+    assert known.scores.attrs["notes"] == [
+        "As functions of time, these were known in advance: square."
+    ]
+    with pytest.raises(tj.DataError, match="'dose' grows at each subject's own rate"):
+        validate(visits, tj.MultivariateGLMM("updrs2 ~ dose + (1 | id)", time="month"))
+
+
+def test_rows_that_the_fits_leave_out_are_reported():
+    visits = VISITS.copy()
+    later = visits.index[visits["month"] == 36]
+    visits.loc[later[:5], "month"] = np.nan
+    result = validate(visits, tj.MultivariateGLMM(FORMULAS[0], time="month"))
+    assert result.left_out.to_dict() == {"the visit has no time": 5}
+    assert "5 row(s) with a value of updrs2 were left out" in result.scores.attrs["notes"][0]

@@ -27,6 +27,7 @@ def with_value(table, column, value):
         ("falls", -4, "'falls'.*-4 in row 17.*whole number"),
         ("falls", 1.5, "'falls'.*1.5 in row 17.*whole number"),
         ("imbalance", "UNK", "'imbalance'.*'UNK' in row 17.*Recode"),
+        ("imbalance", 9, "'imbalance'.*missing-value codes.*9 in row 17.*NaN"),
         ("id", None, "'id'.*empty ID.*row 17.*Fill"),
         ("id", np.nan, "'id'.*empty ID.*row 17.*Fill"),
         ("id", "  ", "'id'.*empty ID.*row 17.*Fill"),
@@ -58,6 +59,10 @@ def test_a_bad_value_is_named(column, value, message, cohort, make_model, no_sam
         (lambda d: d.assign(age=d["age"].round().astype(str)), "'age'.*stored as text.*C\\(age\\)"),
         (lambda d: d.assign(year=pd.Timestamp("2015-03-04")), "'year'.*date.*row 0.*Convert"),
         (lambda d: pd.concat([d, d["age"]], axis=1), "2 columns named 'age'"),
+        (lambda d: d.assign(age=d["age"].where(d["visit"] == 0)), "'age' is recorded once.*Copy"),
+        (lambda d: d.assign(score=d["score"].where(d["visit"] < 2)), "'score'.*Drop the random"),
+        (lambda d: d.assign(age=d["age"].map("{:.0f} y".format)), "'age'.*' in row 0.*Recode"),
+        (lambda d: d.assign(age=np.array(["m", "f", "M"])[d["id"] % 3]), "'age'.*capitals.*'M'"),
         (lambda d: d[:0], "no rows"),
         (lambda d: d.to_numpy(), "must be a pandas DataFrame"),
     ],
@@ -85,7 +90,7 @@ def test_a_formula_that_does_not_suit_the_table(formulas, message, cohort, make_
 
 def test_a_third_value_in_a_declared_binary_outcome(cohort, make_model, no_sampling):
     model = make_model("imbalance ~ (1 | id)", families={"imbalance": "bernoulli"})
-    with pytest.raises(tj.DataError, match="'imbalance'.*9 in row 17"):
+    with pytest.raises(tj.DataError, match=r"'imbalance'.*9 in row 17"):
         model.fit(with_value(cohort, "imbalance", 9))
 
 
@@ -99,6 +104,10 @@ def test_a_third_value_in_a_declared_binary_outcome(cohort, make_model, no_sampl
         {"priors": tj.Priors(effect_df=2)},
         {"priors": tj.Priors(), "mixak_defaults": tj.MixakDefaults(10, 10)},
         {"moves_with_time": {"weight": 1}},
+        {"moves_with_time": ["age"]},
+        {"time": ["year"]},
+        {"n_jobs": 0},
+        {"random_state": -1},
     ],
 )
 def test_bad_settings(settings, cohort, make_model, no_sampling):
@@ -118,9 +127,12 @@ def test_bad_forecast_requests(cohort, make_model):
         (history, pd.DataFrame({"id": ["3"], "year": 5}), "'id'.*differ from others only in type"),
         (history, pd.DataFrame({"id": [3]}), "no column 'year'"),
         (history, [], "empty"),
+        (history, {"id": 3, "year": 5}, "as a list"),
         (None, [5], "must be a table"),
     ]:
         with pytest.raises(tj.DataError, match=message):
             model.forecast(table, at)
     with pytest.raises(tj.SettingError, match="level"):
         model.forecast(history, [5], level=95)
+    with pytest.raises(tj.DataError, match=r"'id'.*repeated ID.*row 16"):
+        model.simulate(history.drop(columns="year"), [5])

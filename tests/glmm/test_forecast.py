@@ -9,7 +9,18 @@ import trajecta as tj
 from trajecta.glmm import forecast as forecast_module
 
 EFFECTS = ["score~Intercept", "score~year", "falls~Intercept", "falls~year", "imbalance~Intercept"]
-COLUMNS = "id year outcome mean median lower upper mean_lower mean_upper note".split()
+COLUMNS = [
+    "id",
+    "year",
+    "outcome",
+    "mean",
+    "median",
+    "lower",
+    "upper",
+    "mean_lower",
+    "mean_upper",
+    "note",
+]
 
 
 def test_new_patients_forecasts_are_calibrated_and_sharpen():

@@ -13,7 +13,16 @@ from trajecta.glmm import sampling
 
 def test_summary_is_labelled_and_states_its_engine(fitted):
     summary = fitted.summary()
-    assert list(summary) == "estimate sd lower upper mean ess_bulk ess_tail r_hat".split()
+    assert list(summary) == [
+        "estimate",
+        "sd",
+        "lower",
+        "upper",
+        "mean",
+        "ess_bulk",
+        "ess_tail",
+        "r_hat",
+    ]
     assert {"score~year", "sigma(score)", "cor(score~year,imbalance~Intercept)"} < set(
         summary.index
     )
@@ -83,14 +92,14 @@ def test_nullable_and_categorical_dtypes_read_like_plain_ones(cohort, fitted, ma
 
 
 def test_a_two_valued_outcome_is_bernoulli_unless_told(cohort, make_model):
-    visits = cohort.assign(status=np.where(cohort["imbalance"], "case", "control"))
+    visits = cohort.assign(status=np.where(cohort["imbalance"], "case", "Control"))
     plain = make_model("imbalance ~ year + (1 | id)").fit(visits).summary()
     chosen = make_model("status[case] ~ year + (1 | id)").fit(visits)
     np.testing.assert_array_equal(chosen.summary(), plain)
     default = make_model("status ~ year + (1 | id)").fit(visits)
     assert default.summary().loc["status~year", "upper"] < 0
-    assert "1 means 'control'" in default.notes_[0]
-    assert "1 means 'control'" in default.forecast(visits[:2], [3])["note"][0]
+    assert "1 means 'Control'" in default.notes_[0]
+    assert "1 means 'Control'" in default.forecast(visits[:2], [3])["note"][0]
     told = make_model("imbalance ~ year + (1 | id)", families={"imbalance": "gaussian"})
     assert "sigma(imbalance)" in told.fit(visits).draws_
 

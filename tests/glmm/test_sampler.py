@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from numba import njit
+from numba import vectorize
 from scipy import stats
 from scipy.special import expit, logsumexp
 
@@ -22,11 +22,12 @@ def test_calibration_notices_a_wrong_prior():
     assert calibration.p_value(ranks) < 0.002
 
 
-@njit
+@vectorize
 def _polya_gamma(eta, normal, uniform):
-    return np.array([kernels._try_polya_gamma(eta, n, u) for n, u in zip(normal, uniform)])  # noqa: B905
+    return kernels._try_polya_gamma(eta, normal, uniform)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from the branch that is not taken
 @pytest.mark.parametrize("eta", [0.0, 1e-9, 0.7, -3.0, 12.0, 400.0])
 def test_polya_gamma_draws_have_the_known_laplace_transform(eta):
     rng = np.random.default_rng(0)
@@ -39,14 +40,11 @@ def test_polya_gamma_draws_have_the_known_laplace_transform(eta):
         assert abs(values.mean() - exact) < 4 * stats.sem(values)
 
 
-@njit
-def _exp_and_softplus(x):
-    return np.array([[kernels._exp(v), kernels._softplus(v)] for v in x]).T
-
-
 def test_vectorised_functions_keep_full_precision():
     x = np.concatenate([np.linspace(-690, 690, 5001), np.linspace(-5, 5, 5001)])
-    np.testing.assert_allclose(_exp_and_softplus(x), [np.exp(x), np.logaddexp(0, x)], rtol=1e-13)
+    exp, softplus = vectorize(lambda v: kernels._exp(v)), vectorize(lambda v: kernels._softplus(v))
+    np.testing.assert_allclose(exp(x), np.exp(x), rtol=1e-13)
+    np.testing.assert_allclose(softplus(x), np.logaddexp(0, x), rtol=1e-13)
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])

@@ -49,3 +49,9 @@ def test_a_diagnosis_that_is_never_reversed(cohort, make_model):
 def test_an_outcome_that_never_changes(cohort, make_model):
     model = fit_separated(make_model, "y ~ year + (1 | id)", cohort.assign(y=cohort["id"] % 2))
     assert "never changes within a subject" in model.notes_[0]
+
+
+def test_an_outcome_that_changes_too_rarely_to_bound_its_sd(cohort, make_model):
+    y = cohort["id"] % 2 ^ ((cohort["id"] < 3) & (cohort["visit"] == 2))
+    model = fit_separated(make_model, "y ~ year + age + (1 | id)", cohort.assign(y=y))
+    assert "changes within only 3 subject(s)" in model.notes_[0]

@@ -43,27 +43,35 @@ def _count(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
-def _knots(x: np.ndarray, degree: int, n_inner: int, inner: Any) -> np.ndarray:
+def _knots(x: np.ndarray, n_inner: int, inner: Any, boundary: Any) -> np.ndarray:
+    """The inner knots, between the two boundary ones."""
+    low, high = (x.min(), x.max()) if boundary is None else np.sort(boundary)
     if inner is None:
-        inner = np.quantile(x, np.linspace(0, 1, n_inner + 2)[1:-1])
-    inner = np.sort(np.atleast_1d(inner)).astype(float)
-    if (np.diff([x.min(), *inner, x.max()]) <= 0).any():
+        inner = np.quantile(x[(x >= low) & (x <= high)], np.linspace(0, 1, n_inner + 2)[1:-1])
+    knots = np.array([low, *np.sort(np.atleast_1d(inner)), high], dtype=float)
+    if (np.diff(knots) <= 0).any():
         raise ValueError(
-            f"its knots {inner.tolist()} must differ and lie between {x.min():g} and {x.max():g}, "
+            f"its knots {knots[1:-1].tolist()} must differ and lie between {low:g} and {high:g}, "
             "so lower df or give knots=c(...)"
         )
-    return np.concatenate([[x.min()] * (degree + 1), inner, [x.max()] * (degree + 1)])
+    return knots
 
 
-def bs(x: np.ndarray, df: Any = None, knots: Any = None, degree: Any = 3) -> Spline:
+def _b_splines(knots: np.ndarray, degree: int) -> Spline:
+    without_first = np.eye(len(knots) + degree - 1)[:, 1:]
+    return Spline(np.pad(knots, degree, mode="edge"), degree, without_first)
+
+
+def bs(
+    x: np.ndarray, df: Any = None, knots: Any = None, degree: Any = 3, *, boundary_knots: Any = None
+) -> Spline:
     degree = _count(degree, "degree", 1)
     n_inner = 0 if df is None else _count(df, "df", degree) - degree
-    knots = _knots(x, degree, n_inner, knots)
-    return Spline(knots, degree, np.eye(len(knots) - degree - 1)[:, 1:])
+    return _b_splines(_knots(x, n_inner, knots, boundary_knots), degree)
 
 
-def ns(x: np.ndarray, df: Any = 1, knots: Any = None) -> Spline:
-    cubic = bs(x, knots=_knots(x, 3, _count(df, "df", 1) - 1, knots)[4:-4])
+def ns(x: np.ndarray, df: Any = 1, knots: Any = None, *, boundary_knots: Any = None) -> Spline:
+    cubic = _b_splines(_knots(x, _count(df, "df", 1) - 1, knots, boundary_knots), 3)
     curvature = BSpline(cubic.knots, cubic.mixing, 3)(cubic.knots[[0, -1]], nu=2)
     straight_ends = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
     return Spline(cubic.knots, 3, cubic.mixing @ straight_ends)
@@ -83,5 +91,5 @@ def center(x: np.ndarray) -> Polynomials:
     return Polynomials(x.mean(), 1.0, np.eye(2)[:, 1:])
 
 
-def scale(x: np.ndarray) -> Polynomials:
-    return Polynomials(x.mean(), x.std(ddof=1) or 1.0, np.eye(2)[:, 1:])
+def scale(x: np.ndarray, *, scale: bool = True) -> Polynomials:
+    return Polynomials(x.mean(), (scale and x.std(ddof=1)) or 1.0, np.eye(2)[:, 1:])

@@ -11,6 +11,7 @@ from pandas.api import types
 from trajecta.errors import DataError
 
 _LOOKS_NUMERIC = r"\s*[<>]?=?\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*%?\s*"
+_FEW_CATEGORIES = 12
 
 
 def shown(value: Any) -> str:
@@ -79,7 +80,7 @@ def numeric_column(column: pd.Series) -> np.ndarray:
         column,
         np.isnan(numbers) & ~blank,
         "non-numeric value(s)",
-        "Recode assay limits as numbers and missing-value codes as NaN.",
+        "Recode assay limits, dates and words as plain numbers, and missing-value codes as NaN.",
     )
     refuse(column, np.isinf(numbers), "infinite value(s)", "Correct them or set them to NaN.")
     return numbers
@@ -93,10 +94,14 @@ def holds_numbers(column: pd.Series) -> bool:
 
 def refuse_numbers_as_text(column: pd.Series) -> None:
     """A stray code turns a numeric column into text, which must not pass as categories."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    values = pd.Series(column[~is_blank(column)].unique()).astype(object)
+    if holds_numbers(values):
         return
-    values = pd.Series(column[~is_blank(column)].unique()).astype(str)
-    if len(values) and values.str.fullmatch(_LOOKS_NUMERIC).mean() >= 0.5:
+    few, text = len(values) <= _FEW_CATEGORIES, values.astype(str)
+    if few and isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    # "10 mg" and "60-69" name a few categories, but many such values are measurements or dates.
+    if text.str.fullmatch(_LOOKS_NUMERIC if few else r"\s*[<>]?-?\d.*").mean() >= 0.5:
         remedy = f"If they are categories, write C({column.name}) in the formula."
         try:
             numeric_column(column)
@@ -125,12 +130,20 @@ def refuse_lookalikes(column: pd.Series) -> None:
 
 
 def levels_of(column: pd.Series) -> list[Any]:
-    """The values that occur: in a categorical's own order, otherwise sorted."""
+    """The values that occur: in a categorical's own order, otherwise sorted without case."""
     column = column[~is_blank(column)]
     refuse_lookalikes(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return list(column.cat.remove_unused_categories().cat.categories)
-    return sorted(column.drop_duplicates().tolist(), key=lambda v: (isinstance(v, str), v))
+    values = column.drop_duplicates().tolist()
+    words = pd.Series([value for value in values if isinstance(value, str)], dtype=object)
+    refuse(
+        column,
+        column.isin(words[words.str.casefold().duplicated()]),
+        "value(s) that differ from others only in capitals",
+        "Write each one the same way, or make the column categorical if they do differ.",
+    )
+    return sorted(values, key=lambda v: (1, v.casefold()) if isinstance(v, str) else (0, v))
 
 
 def level_codes(column: pd.Series, levels: list[Any]) -> np.ndarray:

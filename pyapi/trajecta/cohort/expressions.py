@@ -76,7 +76,10 @@ class Evaluator:
             x = np.asarray(arguments[0], dtype=float)
             _require_finite(x, expression.arguments[0], table)
             if expression not in self.learned:
-                options = {key: self._value(value, table) for key, value in expression.options}
+                options = {
+                    key.lower().replace(".", "_"): self._value(value, table)
+                    for key, value in expression.options
+                }
                 self.learned[expression] = _BASES[name](x, *arguments[1:], **options)
             columns = self.learned[expression](x)
             return columns[:, 0] if columns.shape[1] == 1 else columns
@@ -87,6 +90,8 @@ class Evaluator:
                 return _UNARY[name](arguments[0])
             if name in _BINARY and len(arguments) == 2:
                 return np.asarray(_BINARY[name](*arguments), dtype=float)
+        if name in (*CATEGORY_MARKERS, "relevel"):
+            raise ValueError("write a category as C(site), or C(site, ref='B'), on the right of ~")
         known = sorted(f for f in [*_BASES, *_UNARY, *_BINARY, "C", "offset"] if f[:1].isalpha())
         raise ValueError(
             f"{name!r} is unknown or has the wrong arguments; the functions are {', '.join(known)}"

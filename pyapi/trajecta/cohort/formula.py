@@ -6,6 +6,7 @@ interactions with splines and merges random terms that lme4 keeps independent.
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from formulae import expr
@@ -98,6 +99,17 @@ def parse_formula(text: str) -> Formula:
         ) from None
 
 
+def _from_r(code: str) -> str:
+    """R's spellings that the parser lacks."""
+    code = re.sub(r"=\s*T\s*(?=[,)])", "=TRUE", re.sub(r"=\s*F\s*(?=[,)])", "=FALSE", code))
+    code = re.sub(
+        r"(?<![\w.])\d+(\.\d+)?[eE][-+]?\d{1,2}\b",
+        lambda number: format(Decimal(number[0]), "f"),
+        code,
+    )
+    return code.replace("^", "**").replace("splines::", "")
+
+
 def _parse(text: str) -> Formula:
     if not isinstance(text, str):
         raise ParseError("it is not text")
@@ -106,7 +118,7 @@ def _parse(text: str) -> Formula:
         raise ParseError("a backtick is not closed")
     if any("||" in piece for piece in pieces[::2]):
         raise ParseError("an outcome's random effects are always correlated, so write | for ||")
-    pieces[::2] = [piece.replace("^", "**") for piece in pieces[::2]]
+    pieces[::2] = map(_from_r, pieces[::2])
     parser = Parser(Scanner("".join(pieces)).scan(add_intercept=False))
     tree = parser.parse()
     if not parser.at_end():
@@ -164,7 +176,7 @@ def _summands(tree: Any, added: bool = True) -> list[tuple[bool, Any]]:
 
 
 def _terms(summands: list[tuple[bool, Any]], intercept: bool = False) -> tuple[Term, ...]:
-    """Distinct terms, main effects before interactions as in R."""
+    """Distinct terms, ordered as in R: main effects first, and factors by first mention."""
     terms: dict[frozenset[Expression], Term] = {frozenset(): ()} if intercept else {}
     for added, part in summands:
         if isinstance(part, expr.Literal) and part.value in (0, 1):
@@ -176,7 +188,8 @@ def _terms(summands: list[tuple[bool, Any]], intercept: bool = False) -> tuple[T
                 terms.setdefault(frozenset(term), term)
             else:
                 terms.pop(frozenset(term), None)
-    return tuple(sorted(terms.values(), key=len))
+    mentioned = list(dict.fromkeys(factor for term in terms.values() for factor in term))
+    return tuple(sorted((tuple(sorted(t, key=mentioned.index)) for t in terms.values()), key=len))
 
 
 def _crossed(left: list[Term], right: list[Term]) -> list[Term]:

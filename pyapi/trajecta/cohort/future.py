@@ -1,6 +1,6 @@
 """Subjects' visits so far, joined to the times at which they are to be forecast."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from trajecta.cohort import columns
-from trajecta.cohort.covariates import Motion, read_covariates
+from trajecta.cohort.covariates import read_covariates
+from trajecta.cohort.motion import Motion
 from trajecta.errors import DataError
 
 Times: TypeAlias = pd.DataFrame | Sequence[float] | np.ndarray | pd.Series | float
@@ -27,6 +28,12 @@ class Visits:
         )
 
 
+def read_times(at: Times) -> np.ndarray:
+    if isinstance(at, Mapping | Set):
+        raise DataError("Give the times as a list, or as a pandas DataFrame of subject and time.")
+    return columns.numeric_column(pd.Series(np.ravel(at), name="at"))
+
+
 def future_table(history: pd.DataFrame | None, at: Times, subject: str, time: str) -> pd.DataFrame:
     """``at`` as a table. A list of times applies to every subject in the history."""
     if isinstance(at, pd.DataFrame):
@@ -36,7 +43,7 @@ def future_table(history: pd.DataFrame | None, at: Times, subject: str, time: st
         raise DataError(
             f"With no history, `at` must be a table with {subject!r}, {time!r} and the covariates."
         )
-    times = columns.numeric_column(pd.Series(np.ravel(at), name="at"))
+    times = read_times(at)
     ids = history[subject].drop_duplicates()
     return pd.DataFrame({subject: ids.repeat(times.size), time: np.tile(times, ids.size)})
 
@@ -70,7 +77,7 @@ def require_covariates(visits: Visits, ids: pd.Series, names: list[str], motion:
         who = (
             f"subject {columns.shown(ids[gaps].iloc[0])} (row {columns.shown(ids.index[gaps][0])})"
         )
-        if name in motion.computed:
+        if name in motion.must_be_given:
             message = (
                 f"Covariate {name!r} is computed from time, so it cannot be carried forward for "
                 f"{who}. Give it in a table passed as `at`, write the computation in the formula, "

@@ -46,6 +46,8 @@ class Response:
                 f"value(s) beyond the two that a binary outcome can have, here {common}",
                 "Recode them, set missing-value codes to NaN, or choose another family.",
             )
+        if binary is None and 2 < len(levels) <= 5 and columns.holds_numbers(column):
+            _refuse_codes_in_binary(column)
         return numeric
 
     @property
@@ -79,3 +81,17 @@ class Response:
                 raise DataError(f"The outcome {self.name} has several columns. Give it one.")
             values[known] = computed
         return pd.Series(values, index=table.index, name=self.name)
+
+
+def _refuse_codes_in_binary(column: pd.Series) -> None:
+    """0 and 1 with a stray 9 or -4 would otherwise be fitted as Gaussian."""
+    y = columns.numeric_column(column)
+    values = np.unique(y[~np.isnan(y)])
+    plausible = values[(values >= 0) & (values < 5)].tolist()
+    if plausible in ([0, 1], [1, 2]):
+        columns.refuse(
+            column,
+            ~np.isin(y, plausible) & ~np.isnan(y),
+            "value(s) that look like missing-value codes in a binary outcome",
+            "Set them to NaN. If they are real, name the outcome's family in `families`.",
+        )

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from trajecta.errors import ConvergenceWarning, DataError, SettingError, Traject
 from trajecta.evaluation.baseline import last_values
 from trajecta.evaluation.scores import compare_aucs, score_forecasts
 from trajecta.glmm.model import MultivariateGLMM
+from trajecta.glmm.notes import data_notes
 from trajecta.glmm.specification import Specification
 from trajecta.inference.forecasting import ForecastDraws, require_level
 from trajecta.inference.mcmc import require_count
@@ -79,11 +81,21 @@ def cross_validate(
         would not be known in practice, so this flatters the models.
     """
     require_level(level)
-    spec = model.specify(visits)
+    data = model.check(visits)
+    spec = data.specification
     if spec.time is None:
         raise SettingError("To cross-validate, name the model's time column: time='month'.")
     for name in {spec.subject, spec.time} & (_OWN_COLUMNS | {"row"}):
         raise DataError(f"The result has a column {name!r} of its own. Rename yours.")
+    if spec.motion.individual and not later_covariates:
+        name = spec.motion.individual[0]
+        raise DataError(
+            f"Covariate {name!r} grows at each subject's own rate, so its later values may not be "
+            "known at the origin. If it is a product with time, write that in the formula. Else "
+            f"hide it with moves_with_time={{{name!r}: 0}}, or reveal it with "
+            "later_covariates=True.",
+            name,
+        )
     table = visits.reset_index(drop=True)
     time = numeric_column(table[spec.time])
     observed = pd.DataFrame({outcome.name: outcome.read(table) for outcome in spec.outcomes})
@@ -99,8 +111,12 @@ def cross_validate(
 
     rng = generator(random_state if random_state is not None else model.random_state)
     fold = subject_folds(subject, n_folds, rng)
+    revealed = list(spec.levels) if later_covariates else spec.motion.computed
+    steady = set(spec.levels) - {spec.time, *spec.motion.rates, *spec.motion.must_be_given}
     shared = clone(model).set_params(
         families={outcome.name: outcome.family.name for outcome in spec.outcomes},
+        # What is not revealed is carried forward, even if one fold makes it look computed.
+        moves_with_time=dict.fromkeys(steady, 0.0) | dict(model.moves_with_time or {}),
         engine="native" if model.engine == "auto" else model.engine,
         n_jobs=1,
         progress=False,
@@ -112,7 +128,7 @@ def cross_validate(
             table[(fold == number) & earlier],
             table[(fold == number) & later],
             observed,
-            later_covariates,
+            revealed,
             level,
             {"model": name, "fold": number},
         )
@@ -143,7 +159,14 @@ def cross_validate(
     first = [spec.subject, spec.time, "outcome", "model", "fold", "observed"]
     forecasts = forecasts[first + [name for name in forecasts if name not in [*first, "row"]]]
     left_out = reason.value_counts().rename("values").rename_axis("reason")
-    return _result(spec, forecasts, left_out, folds, later_covariates)
+    if untimed := int(observed[np.isnan(time)].count().sum()):
+        left_out["the visit has no time"] = untimed
+    notes = [note.text for note in data_notes(data) if note.warning]
+    if later_covariates:
+        notes.append("The models saw covariates recorded after the forecast origin.")
+    elif revealed:
+        notes.append(f"As functions of time, these were known in advance: {', '.join(revealed)}.")
+    return _result(spec, forecasts, left_out, folds, notes)
 
 
 def _is_history(
@@ -151,6 +174,8 @@ def _is_history(
 ) -> np.ndarray:
     if origin is not None and history_visits is not None:
         raise SettingError("Give history_visits or origin, not both.")
+    if not isinstance(origin, Real | None):
+        raise SettingError(f"origin must be a time, as a number, not {origin!r}.")
     if origin is not None:
         return time <= origin
     history_visits = 1 if history_visits is None else history_visits
@@ -164,7 +189,7 @@ def _forecast_fold(
     history: pd.DataFrame,
     later: pd.DataFrame,
     observed: pd.DataFrame,
-    later_covariates: bool,
+    revealed: list[str],
     level: float,
     labels: dict[str, Any],
 ) -> _Fold:
@@ -172,8 +197,7 @@ def _forecast_fold(
         spec = model.fit(training).specification_
     except DataError as error:
         raise DataError(f"With one fold's subjects left out: {error}", error.column) from None
-    known = list(spec.levels) if later_covariates else spec.motion.computed
-    at = later[list(dict.fromkeys([spec.subject, spec.time, *known]))]
+    at = later[list(dict.fromkeys([spec.subject, spec.time, *revealed]))]
 
     def score(draws: ForecastDraws) -> pd.DataFrame:
         place, outcome = np.divmod(draws.rows.index.to_numpy(), len(spec.outcomes))
@@ -204,13 +228,13 @@ def _result(
     forecasts: pd.DataFrame,
     left_out: pd.Series,
     folds: list[_Fold],
-    later_covariates: bool,
+    notes: list[str],
 ) -> CrossValidation:
-    notes = [f"{count} later value(s) were not scored: {why}." for why, count in left_out.items()]
+    notes = notes + [
+        f"{count} later value(s) were not scored: {why}." for why, count in left_out.items()
+    ]
     if separated := sorted({name for result in folds for name in result.separated}):
         notes.append(f"Some folds show separation in {', '.join(separated)}.")
-    if later_covariates:
-        notes.append("The models saw covariates recorded after the forecast origin.")
     if failures := sum(not result.converged for result in folds):
         notes.insert(0, f"NOT CONVERGED in {failures} of {len(folds)} fits.")
         warnings.warn(notes[0], ConvergenceWarning, stacklevel=3)

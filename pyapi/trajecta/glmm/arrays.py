@@ -76,3 +76,17 @@ class Draws:
 def spans(sizes: Sequence[int]) -> list[slice]:
     """Where consecutive parts of these sizes lie."""
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def linear_predictor(
+    outcomes: Sequence[OutcomeArrays], k: int, draws: Draws, effects: np.ndarray
+) -> np.ndarray:
+    """Outcome k's, as (row, draw), given ``effects`` as (effect, subject, draw)."""
+    outcome = outcomes[k]
+    coefficients = draws.coefficients[:, spans([o.design.shape[1] for o in outcomes])[k]]
+    eta = outcome.design @ coefficients.T
+    eta += outcome.offset[:, None]
+    own = effects[spans([o.random.size for o in outcomes])[k]]
+    for column, effect in zip(outcome.random, own, strict=True):
+        eta += outcome.design[:, column, None] * effect[outcome.subject]
+    return eta

@@ -1,6 +1,6 @@
 """Predictive draws, from the population draws of either engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from trajecta.cohort.future import (
 )
 from trajecta.cohort.ordering import canonical_order
 from trajecta.errors import DataError, SettingError
-from trajecta.glmm.arrays import Draws, OutcomeArrays, spans
+from trajecta.glmm.arrays import Draws, OutcomeArrays, linear_predictor, spans
 from trajecta.glmm.native import draw_effects
 from trajecta.glmm.scaling import Scaling
 from trajecta.glmm.specification import Specification
@@ -46,10 +46,10 @@ def read_request(
     scalings: Sequence[Scaling],
     history: pd.DataFrame | None,
     at: Times,
-    warning: str,
+    caveats: Mapping[str, str],
     condition: bool = True,
 ) -> Request:
-    """Each row's note starts with ``warning``. Without ``condition``, outcomes are ignored."""
+    """``caveats`` start each outcome's notes. Without ``condition``, outcomes are ignored."""
     if spec.time is None:
         raise SettingError("To forecast, name the time column when you fit: time='month'.")
     for name in {spec.subject, spec.time} & set(RESULT_COLUMNS):
@@ -94,7 +94,7 @@ def read_request(
         targets.append(scaling.apply(outcome.arrays(unknown, who, future.covariates.iloc[places])))
 
     seen = past[measured.any(axis=0)]
-    common = np.full(len(at), warning, dtype=object)
+    common = np.full(len(at), "", dtype=object)
     common[~np.isin(future.subject, seen.subject)] += "No earlier outcomes. "
     if absent and len(absent) < len(spec.outcomes):
         common += f"The history has no column for {', '.join(o.name for o in absent)}. "
@@ -103,7 +103,8 @@ def read_request(
     outside = (future.time < spec.time_range[0]) | (future.time > spec.time_range[1])
     common[outside] += "Outside the times of the training data. "
     notes = [
-        common
+        caveats.get(outcome.name, "")
+        + common
         + describe_filling(future, outcome.design.formula.covariates, spec.motion)
         + (f"{outcome.coding}." if outcome.coding else "")
         for outcome in spec.outcomes
@@ -140,21 +141,16 @@ def map_batches(
     subject = request.targets[0].subject
     cost = np.cumsum(np.bincount(subject) * count + draws.covariance.shape[-1]) * n_draws
     batches = spans(np.unique(cost // _VALUES_PER_BATCH, return_counts=True)[1].tolist())
-    coefficient_places = spans([target.design.shape[1] for target in request.targets])
-    effect_places = spans([target.random.size for target in request.targets])
 
     def work(job: tuple[slice, np.random.Generator], advance: Advance) -> Result:
         batch, rng = job
         history = [_subjects(outcome, batch) for outcome in request.history]
+        targets = [_subjects(outcome, batch) for outcome in request.targets]
         effects = draw_effects(history, batch.stop - batch.start, draws, rng)
         places = request.places[slice(*np.searchsorted(subject, [batch.start, batch.stop]))]
         values, expected = np.empty((2, count, places.size, n_draws))
         for k, (outcome, scaling) in enumerate(zip(spec.outcomes, scalings, strict=True)):
-            target = _subjects(request.targets[k], batch)
-            eta = target.design @ draws.coefficients[:, coefficient_places[k]].T
-            eta += target.offset[:, None]
-            for column, effect in zip(target.random, effects[effect_places[k]], strict=True):
-                eta += target.design[:, column, None] * effect[target.subject]
+            eta = linear_predictor(targets, k, draws, effects)
             expected[k] = outcome.family.mean(scaling.y_centre + scaling.y_scale * eta)
             values[k] = outcome.family.sample(expected[k], scaling.y_scale * draws.sigma[:, k], rng)
         rows = request.rows.iloc[(places * count + np.arange(count)[:, None]).ravel()]

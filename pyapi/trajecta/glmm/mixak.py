@@ -134,7 +134,8 @@ def _call(
         remedy = "Use engine='native'."
         if function == "run_with_defaults":
             remedy = (
-                "Its defaults need lme4 to find every variance above zero: drop mixak_defaults."
+                "Its defaults need an lme4 fit of each outcome with every variance above zero. "
+                "Drop mixak_defaults to fit without that."
             )
         raise EngineError(f"mixAK stopped: {str(error).strip().rstrip('.')}. {remedy}") from error
     except trajecta_bridge.BridgeError as error:

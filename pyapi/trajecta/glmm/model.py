@@ -9,19 +9,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from trajecta.cohort.columns import numeric_column, require_columns
-from trajecta.cohort.future import Times
-from trajecta.errors import SettingError
+from trajecta.cohort.columns import refuse, require_columns
+from trajecta.cohort.future import Times, read_times
+from trajecta.errors import DataError, SettingError
 from trajecta.glmm import notes, sampling
-from trajecta.glmm.arrays import Draws, OutcomePrior
+from trajecta.glmm.arrays import Draws
 from trajecta.glmm.forecast import map_batches, read_request
 from trajecta.glmm.mixak import unsupported
-from trajecta.glmm.mixak_defaults import MixakDefaults, default_prior
+from trajecta.glmm.mixak_defaults import MixakDefaults
 from trajecta.glmm.posterior import label_draws
 from trajecta.glmm.priors import Priors
-from trajecta.glmm.scaling import Scaling
-from trajecta.glmm.separation import find_separation
-from trajecta.glmm.specification import Specification, TrainingData, prepare
+from trajecta.glmm.specification import TrainingData, prepare
+from trajecta.glmm.standardised import standardise
 from trajecta.inference.forecasting import ForecastDraws, Forecaster
 from trajecta.inference.mcmc import Sampling
 from trajecta.inference.randomness import RandomState, generator
@@ -104,13 +103,22 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def specify(self, visits: pd.DataFrame) -> Specification:
-        """Check the table against the formulas, without sampling."""
-        return self._prepare(visits).specification
+    def check(self, visits: pd.DataFrame) -> TrainingData:
+        """Check the settings and the table as ``fit`` does, without sampling."""
+        kinds = {"priors": Priors, "sampling": Sampling, "mixak_defaults": MixakDefaults}
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind | None):
+                raise SettingError(f"{name} must be a trajecta.{kind.__name__}(...), or None.")
+        if self.mixak_defaults and (self.priors or self.sampling):
+            raise SettingError("mixak_defaults replaces priors and sampling. Leave those unset.")
+        if self.n_jobs == 0:
+            raise SettingError("n_jobs must be a number of threads, or -1 for one per core.")
+        moves = self.moves_with_time or {}
+        return prepare(self.formulas, self.families or {}, self.time, moves, visits)
 
     def fit(self, visits: pd.DataFrame, y: None = None) -> Self:
         """Fit to a table with one row per visit."""
-        data = self._prepare(visits)
+        data = self.check(visits)
         outcomes, literal = data.specification.outcomes, self.mixak_defaults
         priors = self.priors or Priors()
         priors.check_labels(outcomes)
@@ -120,25 +128,17 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         engine = sampling.choose_engine(self.engine, beyond_mixak)
         remarks = _announced(notes.data_notes(data))
 
-        scalings, arrays, separated = [], [], {}
-        outcome_priors: list[OutcomePrior] = []
-        for outcome, raw in zip(outcomes, data.outcomes, strict=True):
-            design = outcome.design
-            standard = Scaling.learn(raw, design.has_intercept)
-            found = find_separation(standard.apply(raw), design.n_fixed, design.has_intercept)
-            remarks += _announced(notes.separation_note(outcome, s, not literal) for s in found)
-            if found:
-                separated[outcome.name] = [design.labels[a] for s in found for a in s.columns]
-            if literal:
-                scalings.append(Scaling.none(raw))
-            else:
-                uncentred = priors.concern_intercept(outcome)
-                scalings.append(Scaling.learn(raw, False) if uncentred else standard)
-            arrays.append(scalings[-1].apply(raw))
-            if not literal:
-                outcome_priors.append(priors.standardised(outcome, arrays[-1], scalings[-1], found))
-            elif engine.name == "native":
-                outcome_priors.append(default_prior(raw, outcome.name))
+        parts = [
+            standardise(outcome, raw, None if literal else priors)
+            for outcome, raw in zip(outcomes, data.outcomes, strict=True)
+        ]
+        scalings, arrays = [part.scaling for part in parts], [part.arrays for part in parts]
+        separated: dict[str, list[str]] = {}
+        for outcome, part in zip(outcomes, parts, strict=True):
+            for found in part.separations:
+                remarks += _announced([notes.separation_note(outcome, found, not literal)])
+                terms = [outcome.design.labels[a] for a in found.columns]
+                separated.setdefault(outcome.name, []).extend(terms)
 
         def labelled(packed: np.ndarray) -> dict[str, np.ndarray]:
             return label_draws(Draws.unpack(packed, arrays), outcomes, scalings, self.correlated)
@@ -146,20 +146,13 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         def reported(packed: np.ndarray) -> np.ndarray:
             return np.stack(list(labelled(packed).values()))
 
-        rng, blocks = (
-            generator(self.random_state),
-            sampling.independent_blocks(arrays, self.correlated),
-        )
-        if literal and engine.name == "mixak":
-            run = sampling.sample_with_mixak_defaults(
-                [block for _, block in blocks], literal, reported, rng, self.progress
-            )
-        else:
-            problems = [priors.problem(block, outcome_priors[part]) for part, block in blocks]
-            settings = sampling.fixed_length(literal) if literal else self.sampling or Sampling()
-            run = sampling.sample(
-                engine, problems, settings, reported, rng, self.n_jobs, self.progress
-            )
+        rng = generator(self.random_state)
+        problems = [
+            priors.problem(block, [part.prior for part in parts[members]])
+            for members, block in sampling.independent_blocks(arrays, self.correlated)
+        ]
+        plan = literal or self.sampling or Sampling()
+        run = sampling.sample(engine, problems, plan, reported, rng, self.n_jobs, self.progress)
 
         self.draws_ = labelled(run.draws)
         self.converged_, self.n_iter_ = run.diagnosis.converged, run.iterations
@@ -172,6 +165,10 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         self._scalings, self._diagnosis = scalings, run.diagnosis
         self._pooled = Draws.unpack(np.concatenate(run.draws), arrays)
         self._forecast_seed = int(rng.integers(2**63))
+        self._overdispersed = notes.overdispersion_notes(
+            outcomes, arrays, self._choose(5, rng), rng
+        )
+        self.notes_ += self._overdispersed.values()
         return self
 
     def summary(self) -> Summary:
@@ -192,9 +189,15 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         require_columns(patients, [spec.subject], "`patients`")
         patients = patients[patients.columns.intersection([spec.subject, spec.time, *spec.levels])]
         if spec.time and spec.time not in patients and not isinstance(times, pd.DataFrame):
-            start = numeric_column(pd.Series(np.ravel(times), name="times")).min(initial=np.inf)
+            start = read_times(times).min(initial=np.inf)
             patients = patients.assign(**{spec.time: start})
-        request = read_request(spec, self._scalings, patients, times, "", condition=False)
+        twice = patients.duplicated(patients.columns.intersection([spec.subject, spec.time]))
+        refuse(patients[spec.subject], twice, "repeated ID(s)", "Give each patient their own.")
+        for name in spec.outcomes_used_as_covariates:
+            raise DataError(
+                f"Cannot simulate {name!r}: it is also a covariate. Refit without that."
+            )
+        request = read_request(spec, self._scalings, patients, times, {}, condition=False)
         rng = generator(random_state)
         values = np.empty(len(request.rows))
         for part in map_batches(
@@ -221,22 +224,14 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
     ) -> list[Result]:
         warning = "" if self._provenance()["converged"] else "NOT CONVERGED. "
         spec = self.specification_
-        request = read_request(spec, self._scalings, history, at, warning)
+        caveats = dict.fromkeys(self.families_, warning)
+        caveats |= {name: f"{warning}{note} " for name, note in self._overdispersed.items()}
+        request = read_request(spec, self._scalings, history, at, caveats)
         rng = generator(self._forecast_seed if random_state is None else random_state)
         draws = self._choose(n_draws, rng)
         return map_batches(
             reduce, request, spec, self._scalings, draws, rng, self.n_jobs, self.progress
         )
-
-    def _prepare(self, visits: pd.DataFrame) -> TrainingData:
-        kinds = {"priors": Priors, "sampling": Sampling, "mixak_defaults": MixakDefaults}
-        for name, kind in kinds.items():
-            if not isinstance(getattr(self, name), kind | None):
-                raise SettingError(f"{name} must be a trajecta.{kind.__name__}(...), or None.")
-        if self.mixak_defaults and (self.priors or self.sampling):
-            raise SettingError("mixak_defaults replaces priors and sampling. Leave those unset.")
-        moves = self.moves_with_time or {}
-        return prepare(self.formulas, self.families or {}, self.time, moves, visits)
 
     def _choose(self, n_draws: int, rng: np.random.Generator) -> Draws:
         pooled = self._pooled

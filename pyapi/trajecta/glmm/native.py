@@ -15,10 +15,15 @@ _FAMILY_CODES = {
     "bernoulli": kernels.BERNOULLI,
     "poisson": kernels.POISSON,
 }
-_NEWTON_ROUNDS = 12
+_NEWTON_ROUNDS = 25
 _AVERAGING_ROUNDS = 30
+_SPARSE_ROUNDS = 500
 _ROWS_PER_CALL = 2_000_000  # rows times iterations: progress and Ctrl-C get a turn this often
 _FORECAST_SWEEPS = 3
+_BROKE_DOWN = (
+    "The native sampler lost numerical precision. Look for an outcome that the formula predicts "
+    "exactly, or for covariates that nearly duplicate each other."
+)
 _NO_PRIOR = kernels.Prior(np.empty(0), np.empty(0), np.empty(0), np.empty(0), 0.0, 0.0, 0.0)
 
 
@@ -100,15 +105,23 @@ class _Sampler:
         """Centre each count's working likelihood on its posterior. It stays fixed afterwards."""
         if not self.counts.size:
             return
-        y = self.data.y[self.counts]
-        centre, weight = np.log(y + 0.5), y + 0.5
-        for turn in range(-_NEWTON_ROUNDS, _AVERAGING_ROUNDS + 1):
+        y, offset = self.data.y[self.counts], self.state.offset[self.counts]
+        outcome = np.searchsorted(self.data.row_start, self.counts, side="right")
+        series = pd.factorize(outcome * self.state.excess.size + self.data.subject[self.counts])[0]
+        total = np.bincount(series, y)
+        # Starting at each subject's mean rate bounds Newton's steps, however wild the counts.
+        exposure = np.exp(np.clip(offset - np.median(offset), -30, 30))
+        weight = exposure * ((total + 0.3) / np.bincount(series, exposure))[series]
+        centre = np.log(weight)
+        # Sparse counts have wide posteriors, and the population's moves add up every row's error.
+        sparse_rounds = 0 if self.effects_only else int(_SPARSE_ROUNDS * np.mean(total < 3))
+        for turn in range(-_NEWTON_ROUNDS, _AVERAGING_ROUNDS + sparse_rounds + 1):
             self.state.weight[self.counts] = weight
             self.state.pull[self.counts] = y - weight + weight * centre
-            self.iterate(1, 2, exact=turn >= 0)
+            self.iterate(1, 1 if turn < 0 else 2, exact=turn >= 0)
             eta = self.state.eta[self.counts]
-            if turn < 0:  # Newton's step overshoots upwards, and returns slowly
-                centre = np.minimum(0.3 * centre + 0.7 * eta, centre + 1.0)
+            if turn < 0:
+                centre += np.clip(0.7 * (eta - centre), -1, 1)
                 weight = np.exp(centre)
             else:
                 centre += (eta - centre) * 2 / (turn + 4)
@@ -155,15 +168,14 @@ class NativeChain:
         for done in range(0, n_draws, per_call):
             parts.append(self._sampler.iterate(min(per_call, n_draws - done), thin))
             if not np.isfinite(parts[-1]).all():
-                raise EngineError(
-                    "The native sampler lost numerical precision. Look for an outcome that the "
-                    "formula predicts exactly, or for covariates that nearly duplicate each other."
-                )
+                raise EngineError(_BROKE_DOWN)
             advance(len(parts[-1]) * thin)
         precisions = Draws.unpack(np.concatenate(parts), self.outcomes)
-        return Draws(
-            precisions.coefficients, precisions.sigma**-0.5, np.linalg.inv(precisions.covariance)
-        ).pack()
+        try:
+            covariance = np.linalg.inv(precisions.covariance)
+        except np.linalg.LinAlgError:
+            raise EngineError(_BROKE_DOWN) from None
+        return Draws(precisions.coefficients, precisions.sigma**-0.5, covariance).pack()
 
 
 def native_chains(problem: Problem, rngs: Sequence[np.random.Generator]) -> list[NativeChain]:
@@ -201,7 +213,8 @@ def draw_effects(
             state.offset[rows] = offset[rows] + beta @ fixed.design[: beta.size, rows]
 
     precisions = np.linalg.inv(draws.covariance)
-    use(draws.coefficients.mean(axis=0), draws.sigma.mean(axis=0), precisions.mean(axis=0))
+    typical = np.linalg.inv(draws.covariance.mean(axis=0))  # SDs near zero swamp a mean precision
+    use(draws.coefficients.mean(axis=0), draws.sigma.mean(axis=0), typical)
     sampler.tune()
     sampler.iterate(1, 10)
     discrete = any(o.family != "gaussian" and o.y.size for o in history)

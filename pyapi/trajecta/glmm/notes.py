@@ -1,11 +1,13 @@
 """What a reader of the results needs to know about the fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from trajecta.errors import ConvergenceWarning, SeparationWarning, TrajectaWarning
+from trajecta.glmm.arrays import Draws, OutcomeArrays, linear_predictor
+from trajecta.glmm.native import draw_effects
 from trajecta.glmm.priors import SEPARATED_SD
 from trajecta.glmm.separation import Separation
 from trajecta.glmm.specification import Outcome, TrainingData
@@ -32,7 +34,7 @@ def data_notes(data: TrainingData) -> Iterator[Note]:
                 TrajectaWarning,
             )
         once_each = counts["rows_used"] == counts["subjects"]
-        if once_each and arrays.random.size and arrays.family != "poisson":
+        if once_each and arrays.random.size and arrays.family == "bernoulli":
             yield Note(
                 f"{name} was measured once per subject, so the data cannot tell its variation "
                 "between subjects from that within them. That split comes from the prior.",
@@ -45,6 +47,14 @@ def data_notes(data: TrainingData) -> Iterator[Note]:
             TrajectaWarning,
         )
     spec = data.specification
+    for name in spec.outcomes_used_as_covariates:
+        yield Note(
+            f"{name} is both an outcome and a covariate. As a covariate it is carried forward in "
+            "forecasts, not forecast. The random effects already link the outcomes.",
+            TrajectaWarning,
+        )
+    for name in spec.motion.must_be_given:
+        yield Note(f"{name} follows {spec.time} exactly, so forecasts need it in `at`.")
     for name, rate in spec.motion.rates.items():
         yield Note(f"In forecasts, {name} advances by {rate:.4g} per unit of {spec.time}.")
 
@@ -55,6 +65,8 @@ def separation_note(outcome: Outcome, separation: Separation, restrained: bool) 
         finding = f"{terms} predicts it perfectly in some or all rows"
     elif terms:
         finding = f"{terms} predicts it perfectly within every subject in whom it changes"
+    elif separation.changing_subjects:
+        finding = f"it changes within only {separation.changing_subjects} subject(s)"
     else:
         finding = "it never changes within a subject"
     unbounded = (
@@ -70,12 +82,37 @@ def separation_note(outcome: Outcome, separation: Separation, restrained: bool) 
     return Note(f"{text} {remedy}", SeparationWarning)
 
 
+def overdispersion_notes(
+    outcomes: Sequence[Outcome],
+    arrays: Sequence[OutcomeArrays],
+    draws: Draws,
+    rng: np.random.Generator,
+) -> dict[str, str]:
+    """Pearson's statistic at posterior draws averages 1 if the counts are Poisson."""
+    counts = [k for k, data in enumerate(arrays) if data.family == "poisson"]
+    if not counts:
+        return {}
+    effects = draw_effects(arrays, max(data.subject.max() for data in arrays) + 1, draws, rng)
+    found = {}
+    for k in counts:
+        mean = outcomes[k].family.mean(linear_predictor(arrays, k, draws, effects))
+        ratio = np.median(np.mean((arrays[k].y[:, None] - mean) ** 2 / mean, axis=0))
+        if ratio > max(1.5, 1 + 4 * np.sqrt(np.mean(2 + 1 / mean) / len(mean))):
+            name = outcomes[k].name
+            found[name] = (
+                f"{name} varies {ratio:.1f} times as much as a Poisson count, so its intervals "
+                "are too narrow."
+            )
+    return found
+
+
 def convergence_note(run: Run, labels: list[str], fixed_length: bool) -> Note:
     ess, r_hat = run.diagnosis.ess_bulk, run.diagnosis.r_hat
     remedy = (
         "Raise burn and keep, or drop mixak_defaults."
         if fixed_length
-        else "Raise Sampling(max_iterations=...), or simplify the model."
+        else "Raise Sampling(max_iterations=...), centre the covariates in the random part, or "
+        "drop a random term."
     )
     return Note(
         f"NOT CONVERGED after {run.iterations} iterations per chain: R-hat is {r_hat.max():.3f} "

@@ -1,7 +1,7 @@
 """Choosing an engine and running it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -78,34 +78,33 @@ class _JointChain:
 def sample(
     engine: Engine,
     problems: Sequence[Problem],
-    settings: Sampling,
+    settings: Sampling | MixakDefaults,
     reported: Reported,
     rng: np.random.Generator,
     n_jobs: int | None,
     progress: bool | None,
 ) -> Run:
+    if isinstance(settings, MixakDefaults):
+        if engine.name == "mixak":
+            return _sample_with_mixak_defaults(problems, settings, reported, rng, progress)
+        burn, keep, thin = astuple(settings)
+        settings = Sampling(2, max(1, burn * thin), keep, thin, max_iterations=keep * thin)
     by_problem = [engine.chains(problem, rng.spawn(settings.chains)) for problem in problems]
     chains = [_JointChain(parts, problems) for parts in zip(*by_problem, strict=True)]
     label = f"Sampling with the {engine.name} engine"
     return run_to_convergence(chains, settings, engine.defaults, reported, label, n_jobs, progress)
 
 
-def fixed_length(run: MixakDefaults) -> Sampling:
-    warmup, iterations = max(1, run.burn * run.thin), run.keep * run.thin
-    return Sampling(2, warmup, run.keep, run.thin, max_iterations=iterations)
-
-
-def sample_with_mixak_defaults(
-    blocks: Sequence[Sequence[OutcomeArrays]],
+def _sample_with_mixak_defaults(
+    problems: Sequence[Problem],
     run: MixakDefaults,
     reported: Reported,
     rng: np.random.Generator,
     progress: bool | None,
 ) -> Run:
+    blocks = [problem.outcomes for problem in problems]
     iterations = (run.burn + run.keep) * run.thin
-    with progress_bar(
-        "Sampling with mixAK's defaults", 2 * len(blocks) * iterations, progress
-    ) as bar:
+    with progress_bar("Sampling with mixAK", 2 * len(blocks) * iterations, progress) as bar:
         parts = [
             mixak.run_with_defaults(block, run.burn, run.keep, run.thin, rng, bar.advance)
             for block in blocks

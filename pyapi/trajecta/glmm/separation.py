@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 from scipy.optimize import linprog
 
 from trajecta.glmm.arrays import OutcomeArrays
 from trajecta.inference.families import FAMILIES
 
-_FIRST_PAIRS = 200
+_FIRST_SUBJECTS = 40
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,11 @@ class Separation:
     """``columns`` separate the outcome. Within subjects, none at all may be needed."""
 
     columns: list[int]
-    within_subjects: bool
+    changing_subjects: int | None = None  # counted for separation within subjects only
+
+    @property
+    def within_subjects(self) -> bool:
+        return self.changing_subjects is not None
 
 
 def find_separation(outcome: OutcomeArrays, n_fixed: int, intercept: bool) -> list[Separation]:
@@ -36,18 +40,24 @@ def find_separation(outcome: OutcomeArrays, n_fixed: int, intercept: bool) -> li
             return bool(columns) and _has_free_direction(x[:, always + columns], sign)
 
         while separates(free):
-            found.append(Separation(_fewest(free, separates), within_subjects=False))
+            found.append(Separation(_fewest(free, separates)))
             free = [column for column in free if column not in found[-1].columns]
     if outcome.family == "bernoulli" and intercept and 0 in outcome.random:
         # Each subject's own intercept can separate too, once the SD of intercepts grows unbounded.
-        rows = pd.DataFrame({"subject": outcome.subject, "row": np.arange(outcome.y.size)})
-        pairs = rows[outcome.y == 1].merge(rows[outcome.y == 0], on="subject")
+        share = np.bincount(outcome.subject, outcome.y) / np.bincount(outcome.subject).clip(1)
+        changing = np.flatnonzero((share > 0) & (share < 1))
 
         def orders(columns: list[int]) -> bool:
-            return _orders_all(x[:, columns], pairs["row_x"].to_numpy(), pairs["row_y"].to_numpy())
+            # A few subjects usually settle it.
+            samples = (changing[:_FIRST_SUBJECTS], changing)
+            return all(_orders_all(outcome, columns, subjects) for subjects in samples)
 
         if orders(free):
-            found.append(Separation(_fewest(free, orders), within_subjects=True))
+            found.append(Separation(_fewest(free, orders), changing.size))
+        elif changing.size <= n_fixed + 2:
+            # Each of them costs the likelihood one power of that growth, and each coefficient
+            # adds one in volume.
+            found.append(Separation([], changing.size))
     return found
 
 
@@ -79,17 +89,17 @@ def _has_free_direction(x: np.ndarray, sign: np.ndarray) -> bool:
     return bool(best.success and (loose @ best.x).max(initial=0) > 1e-4)
 
 
-def _orders_all(x: np.ndarray, higher: np.ndarray, lower: np.ndarray) -> bool:
-    """Whether some combination of the columns puts each ``higher`` row above its ``lower`` one."""
-    if not higher.size or not x.shape[1]:
-        return not higher.size
-    for count in (_FIRST_PAIRS, higher.size):  # a few pairs usually settle it
-        gaps = x[higher[:count]] - x[lower[:count]]
-        if not linprog(
-            np.zeros(x.shape[1]), -gaps, -np.ones(len(gaps)), bounds=(None, None)
-        ).success:
-            return False
-    return True
+def _orders_all(outcome: OutcomeArrays, columns: list[int], subjects: np.ndarray) -> bool:
+    """Whether one combination of the columns, and a threshold each, splits these subjects' rows."""
+    if not subjects.size or not columns:
+        return not subjects.size
+    rows = np.flatnonzero(np.isin(outcome.subject, subjects))
+    own = np.searchsorted(subjects, outcome.subject[rows])
+    thresholds = sparse.csr_array((np.ones(rows.size), (np.arange(rows.size), own)))
+    x = sparse.hstack([sparse.csr_array(outcome.design[rows][:, columns]), thresholds])
+    wrong_way = sparse.diags_array(1.0 - 2 * outcome.y[rows]) @ x
+    nothing = np.zeros(x.shape[1])
+    return bool(linprog(nothing, wrong_way, -np.ones(rows.size), bounds=(None, None)).success)
 
 
 def _fewest(columns: list[int], suffice: Callable[[list[int]], bool]) -> list[int]:

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from trajecta.cohort import columns
-from trajecta.cohort.covariates import Motion, learn_levels, learn_motion, read_covariates
-from trajecta.cohort.design import Design, require_independent
+from trajecta.cohort.covariates import learn_levels, read_covariates
+from trajecta.cohort.design import Design
 from trajecta.cohort.formula import Formula, columns_in, parse_formula
+from trajecta.cohort.motion import Motion, learn_motion
 from trajecta.cohort.ordering import canonical_order
 from trajecta.cohort.outcomes import Response
 from trajecta.errors import DataError, SettingError
+from trajecta.glmm import estimability
 from trajecta.glmm.arrays import OutcomeArrays
 from trajecta.inference.families import FAMILIES, Family
 
@@ -58,6 +61,10 @@ class Specification:
     motion: Motion
     time_range: tuple[float, float]
 
+    @property
+    def outcomes_used_as_covariates(self) -> list[str]:
+        return [outcome.name for outcome in self.outcomes if outcome.name in self.levels]
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
@@ -77,22 +84,21 @@ def prepare(
 ) -> TrainingData:
     formulas = [parse_formula(text) for text in ([texts] if isinstance(texts, str) else texts)]
     subject_name = _subject_column(formulas)
-    _check_families(families, [str(formula.response) for formula in formulas])
+    families = _checked_families(families, [str(formula.response) for formula in formulas])
+    if not isinstance(time, str | None):
+        raise SettingError(f"time must be the name of one column, not {time!r}.")
     needed = [name for f in formulas for name in columns_in(f.response) + f.covariates]
     columns.require_columns(table, [subject_name, *([time] if time else []), *needed])
     if table.empty:
         raise DataError("The table has no rows. Give one row per visit, for at least two subjects.")
     subject = columns.subject_codes(table[subject_name])
-    _require_subjects(table[subject_name], subject, "The table")
+    estimability.require_subjects(table[subject_name], subject, "The table")
     times = columns.numeric_column(table[time]) if time else np.zeros(len(table))
     levels = learn_levels(table, formulas)
     if time in levels:
         levels[time] = None
     covariates = read_covariates(table, levels)
-    if unknown := [name for name in moves_with_time if name not in levels or name == time]:
-        raise SettingError(f"moves_with_time names {unknown[0]!r}, which is not a covariate.")
-    if text := [name for name, rate in moves_with_time.items() if rate and levels[name]]:
-        raise SettingError(f"moves_with_time gives a rate to {text[0]!r}, which is not numeric.")
+    _check_rates(moves_with_time, {name: levels[name] for name in levels if name != time})
 
     responses = [_response(formula, families, table) for formula in formulas]
     values = [_read_outcome(response, family, table) for response, family in responses]
@@ -109,14 +115,18 @@ def prepare(
             gaps[time] = np.isnan(times)
         complete = ~gaps.any(axis=1).to_numpy()
         used = measured & complete
-        _require_rows(response.name, gaps[measured])
+        estimability.require_rows(response.name, gaps[measured], subject[measured], subject_name)
         with_gaps[response.name] = list(gaps.columns[gaps[measured].any()])
-        _require_subjects(table[subject_name].iloc[order[used]], subject[used], response.name)
+        estimability.require_subjects(
+            table[subject_name].iloc[order[used]], subject[used], response.name
+        )
         outcome = Outcome(
             response, family, Design.learn(formula, covariates[complete], used[complete])
         )
         arrays.append(outcome.arrays(y[used], subject[used], covariates[used]))
-        _require_estimable(outcome, arrays[-1], covariates.index[used])
+        estimability.require_estimable(
+            outcome.name, outcome.design, arrays[-1], covariates.index[used]
+        )
         outcomes.append(outcome)
         counts[outcome.name] = {
             "subjects": np.unique(subject[used]).size,
@@ -148,16 +158,32 @@ def _subject_column(formulas: list[Formula]) -> str:
     return subjects[0]
 
 
-def _check_families(families: Mapping[str, str], names: list[str]) -> None:
+def _checked_families(families: Mapping[str, str], names: list[str]) -> dict[str, str]:
     if twice := [name for name in names if names.count(name) > 1]:
         raise DataError(f"Outcome {twice[0]!r} has more than one formula. Keep one.")
     if not isinstance(families, Mapping):
         raise SettingError(f"families must map outcomes to families: {{{names[0]!r}: 'poisson'}}.")
+    unspaced = {name.replace(" ", ""): name for name in names}  # log(y+1) is named log(y + 1)
+    families = {
+        name if name in names else unspaced.get(str(name).replace(" ", ""), name): family
+        for name, family in families.items()
+    }
     for name, family in families.items():
         if name not in names:
             raise DataError(f"families names {name!r}, but the outcomes are {names}. Correct it.")
         if family not in FAMILIES:
             raise SettingError(f"The family of {name!r} is {family!r}. Use one of {[*FAMILIES]}.")
+    return families
+
+
+def _check_rates(rates: Mapping[str, float], levels: Mapping[str, list[object] | None]) -> None:
+    if not isinstance(rates, Mapping) or not all(isinstance(r, Real) for r in rates.values()):
+        raise SettingError("moves_with_time must map covariates to numbers: {'age': 1 / 12}.")
+    for name, rate in rates.items():
+        if name not in levels:
+            raise SettingError(f"moves_with_time names {name!r}, which is not a covariate.")
+        if rate and levels[name]:
+            raise SettingError(f"moves_with_time gives a rate to {name!r}, which is not numeric.")
 
 
 def _response(
@@ -177,60 +203,3 @@ def _read_outcome(response: Response, family: Family, table: pd.DataFrame) -> np
         f"Each must be {family.requirement}: set missing-value codes to NaN, or change the family.",
     )
     return y
-
-
-def _require_subjects(ids: pd.Series, codes: np.ndarray, whose: str) -> None:
-    if (codes == codes[0]).all():
-        raise DataError(
-            f"{whose} has data on only one subject: column {ids.name!r} is "
-            f"{columns.shown(ids.iloc[0])} in row {columns.shown(ids.index[0])} and in every other "
-            "row used. A mixed model needs at least two subjects, so add the others.",
-            str(ids.name),
-        )
-
-
-def _require_rows(name: str, gaps: pd.DataFrame) -> None:
-    """``gaps`` marks missing covariates in the rows where the outcome was measured."""
-    if not len(gaps):
-        raise DataError(f"Outcome {name!r} is empty in every row. Remove its formula.", name)
-    if gaps.any(axis=1).all():
-        worst = gaps.sum().idxmax()
-        raise DataError(
-            f"No row has both {name!r} and all its covariates: column {worst!r} is empty, for "
-            f"instance in row {columns.shown(gaps[worst].idxmax())}. "
-            "Fill it in, or drop it from the formula.",
-            str(worst),
-        )
-
-
-def _require_estimable(outcome: Outcome, arrays: OutcomeArrays, rows: pd.Index) -> None:
-    name, design, y = outcome.name, outcome.design, arrays.y
-    row = columns.shown(rows[0])
-    if np.ptp(y) == 0:
-        raise DataError(
-            f"Outcome {name!r} is constant: it is {columns.shown(y[0])} in row {row} and in every "
-            "other row used. Remove its formula.",
-            name,
-        )
-    if y.size <= design.n_fixed:
-        raise DataError(
-            f"Outcome {name!r} has {y.size} usable rows for {design.n_fixed} coefficients. "
-            "Add rows, or remove terms from its formula.",
-            name,
-        )
-    for places in (np.arange(design.n_fixed), design.random):
-        require_independent(arrays.design[:, places], [design.labels[a] for a in places], rows)
-    if arrays.family != "gaussian":
-        return
-    if name in design.labels:
-        raise DataError(
-            f"Outcome {name!r} is also its own covariate. Remove it on the right.", name
-        )
-    repeats = np.diff(arrays.subject) == 0
-    if design.random.size and repeats.sum() > 2 and not np.diff(y)[repeats].any():
-        raise DataError(
-            f"Outcome {name!r} never changes within a subject (see row {row}), so it has no "
-            "residual variance. Keep it only at the visit where it was measured, or use it as a "
-            "covariate.",
-            name,
-        )

@@ -47,7 +47,7 @@ RESULT_COLUMNS = ["outcome", "mean", "median", "lower", "upper", "mean_lower", "
 
 
 def require_level(level: float) -> None:
-    if not 0 < level < 1:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise SettingError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 

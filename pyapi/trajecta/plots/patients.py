@@ -74,6 +74,8 @@ def forecast(
     """
     table = model.forecast(history, at, level)
     spec = model.specification_
+    if later is not None:
+        columns.require_columns(later, [spec.subject, str(spec.time)], "`later`")
     ids = table[spec.subject].unique()
     if len(ids) > _MAX_PATIENTS:
         raise DataError(
