@@ -21,7 +21,8 @@ from numpy.random import Generator
 
 GAUSSIAN, BERNOULLI, POISSON = range(3)
 
-_TILE = 256  # subjects whose whitened columns fit in the fastest cache together
+_ROW_TILE = 1024  # rows whose design stays in cache while its cross-products are taken
+SUBJECT_TILE = 256  # subjects whose whitened columns fit in the fastest cache together
 _BERNOULLI_SWEEPS = 3  # these moves are cheap, and a binary outcome's SD is the slowest parameter
 
 # Kernels allocate nothing, so reference counting is off. NaN keeps its meaning: a move that
@@ -279,31 +280,41 @@ def _accept_excess(d: Data, s: State, coefficients: ndarray, threshold: float) -
 
 
 @_inner
+def _add_cross_products(d: Data, s: State, k: int, lo: int, hi: int) -> None:
+    first = d.coefficient_start[k]
+    width = d.coefficient_start[k + 1] - first
+    weighted, product = s.by_row[0, : hi - lo], s.by_row[1, : hi - lo]
+    for a in range(width + 1):
+        if a < width:
+            column = a
+            _set_product(weighted, s.weight[lo:hi], d.design[a, lo:hi])
+        else:
+            column = s.xwx.shape[1] - 1
+            _set_scaled(weighted, 1.0, s.pull[lo:hi])
+            _subtract_product(weighted, s.weight[lo:hi], s.offset[lo:hi])
+        for b in range(min(a + 1, width)):
+            s.xwx[first + b, column] += _dot(weighted, d.design[b, lo:hi])
+        for r in range(d.effect_start[k], d.effect_start[k + 1]):
+            _set_product(product, weighted, d.design[d.effect_column[r], lo:hi])
+            _add_by_subject(s.zwx[r, column], d.subject[lo:hi], product)
+
+
+@_inner
 def _refresh(d: Data, s: State, rng: Generator, everything: bool) -> None:
     """Draw Polya-Gamma weights at ``s.eta`` and update the cross-products that they enter."""
     for k in range(d.family.size):
-        lo, hi = d.row_start[k], d.row_start[k + 1]
-        if d.family[k] == BERNOULLI:
-            _polya_gamma(rng, s.eta[lo:hi], s.weight[lo:hi], s)
-        elif not everything:
+        if d.family[k] != BERNOULLI and not everything:
             continue
-        first = d.coefficient_start[k]
-        width = d.coefficient_start[k + 1] - first
-        weighted, product = s.by_row[0, lo:hi], s.by_row[1, lo:hi]
-        for a in range(width + 1):
-            if a < width:
-                column = a
-                _set_product(weighted, s.weight[lo:hi], d.design[a, lo:hi])
-            else:
-                column = s.xwx.shape[1] - 1
-                _set_scaled(weighted, 1.0, s.pull[lo:hi])
-                _subtract_product(weighted, s.weight[lo:hi], s.offset[lo:hi])
-            for b in range(min(a + 1, width)):
-                s.xwx[first + b, column] = _dot(weighted, d.design[b, lo:hi])
-            for r in range(d.effect_start[k], d.effect_start[k + 1]):
-                _set_product(product, weighted, d.design[d.effect_column[r], lo:hi])
-                _clear(s.zwx[r, column])
-                _add_by_subject(s.zwx[r, column], d.subject[lo:hi], product)
+        for a in range(d.coefficient_start[k], d.coefficient_start[k + 1]):
+            _clear(s.xwx[a])
+        for r in range(d.effect_start[k], d.effect_start[k + 1]):
+            for a in range(s.zwx.shape[1]):
+                _clear(s.zwx[r, a])
+        for lo in range(d.row_start[k], d.row_start[k + 1], _ROW_TILE):
+            hi = min(lo + _ROW_TILE, d.row_start[k + 1])
+            if d.family[k] == BERNOULLI:
+                _polya_gamma(rng, s.eta[lo:hi], s.weight[lo:hi], s)
+            _add_cross_products(d, s, k, lo, hi)
 
 
 @_inner
@@ -399,8 +410,8 @@ def _move_coefficients(d: Data, p: Prior, s: State, rng: Generator, corrected: b
             schur[size, a] = noise * s.xwx[a, -1] + p.precision[a] * p.mean[a]
     for r in range(s.effects.shape[0]):
         used = d.coefficient_start[d.effect_outcome[r] + 1]
-        for lo in range(0, n_subjects, _TILE):
-            hi = min(lo + _TILE, n_subjects)
+        for lo in range(0, n_subjects, SUBJECT_TILE):
+            hi = min(lo + SUBJECT_TILE, n_subjects)
             for index in range(used + 1):
                 a = index if index < used else size
                 column = s.whitened[r, a, lo:hi]

@@ -18,7 +18,7 @@ _FAMILY_CODES = {
 _NEWTON_ROUNDS = 25
 _AVERAGING_ROUNDS = 30
 _SPARSE_ROUNDS = 500
-_ROWS_PER_CALL = 2_000_000  # rows times iterations: progress and Ctrl-C get a turn this often
+_ROWS_PER_CALL = 30_000_000  # rows times iterations: progress and Ctrl-C get a turn this often
 _FORECAST_SWEEPS = 3
 _BROKE_DOWN = (
     "The native sampler lost numerical precision. Look for an outcome that the formula predicts "
@@ -31,9 +31,10 @@ def lay_out(outcomes: Sequence[OutcomeArrays]) -> tuple[kernels.Data, np.ndarray
     """Return the kernels' data, and the order that it gives to the outcomes' stacked rows."""
     outcome = np.repeat(np.arange(len(outcomes)), [o.y.size for o in outcomes])
     subject = np.concatenate([o.subject for o in outcomes])
-    # First visits, then second ones: neighbouring rows then add to different subjects' sums.
+    # A tile's first visits, then its second ones: neighbouring rows add to different subjects'
+    # sums, and those sums stay in cache.
     visit = pd.Series(subject).groupby([outcome, subject]).cumcount().to_numpy()
-    order = np.lexsort((subject, visit, outcome))
+    order = np.lexsort((subject, visit, subject // kernels.SUBJECT_TILE, outcome))
     widths = [o.design.shape[1] for o in outcomes]
     row_start = np.cumsum([0] + [o.y.size for o in outcomes])
     design = np.zeros((max(widths), subject.size))
