@@ -1,10 +1,24 @@
-"""Imputation by Bayesian linear regression."""
+"""Imputation by Bayesian linear regression, and by matching on its predictions."""
 
 import math
 
 import numpy as np
 
 from trajecta.imputation import kernels
+from trajecta.imputation.arrays import Draw, Target
+
+DONORS = 5
+_TIED = 1e-10  # predictions this close differ by rounding alone
+
+
+def with_intercept(x: np.ndarray, *more: np.ndarray) -> np.ndarray:
+    return np.vstack([np.ones(x.shape[1]), x, *more])
+
+
+def factor_of(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The factor of the cross-products of an intercept, the terms and ``y``."""
+    terms = with_intercept(x, y)
+    return kernels.factor(terms @ terms.T)
 
 
 def draw_regression(
@@ -17,6 +31,40 @@ def draw_regression(
     df = max(n_rows - int(np.count_nonzero(lower.diagonal()[:target])), 1)
     sigma = lower[target, target] / math.sqrt(rng.chisquare(df))
     return kernels.regress(lower, target, sigma * rng.standard_normal(target)), sigma
+
+
+def fit_norm(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
+    drawn, sigma = draw_regression(factor_of(x, y), len(x) + 1, len(y), rng)
+    return lambda new, rng: drawn[0] + drawn[1:] @ new + sigma * rng.standard_normal(new.shape[1])
+
+
+def fit_pmm(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
+    """Donors are predicted by least squares, and gaps by drawn coefficients."""
+    lower, size = factor_of(x, y), len(x) + 1
+    best = kernels.regress(lower, size, np.zeros(size))
+    drawn, _ = draw_regression(lower, size, len(y), rng)
+    predicted = best[0] + best[1:] @ x
+    order = np.argsort(predicted)
+    ranked = predicted[order]
+    # Discrete predictors give ties. All tied donors share the work, and Bayesian bootstrap weights
+    # supply the uncertainty that drawing the coefficients cannot.
+    rises = np.diff(ranked) > _TIED
+    if tied := not rises.all():
+        group = np.r_[0, np.cumsum(rises)]
+        order = order[np.argsort(group * len(y) + order)]  # rounding must not decide the order
+        weight = np.r_[0, np.cumsum(rng.standard_exponential(len(y))[order])]
+        edges = weight[np.r_[0, np.flatnonzero(rises) + 1, len(y)]]
+
+    def draw(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        wanted = drawn[0] + drawn[1:] @ new
+        steps = rng.integers(min(DONORS, len(y)), size=len(wanted))
+        chosen = kernels.match(ranked, wanted, np.searchsorted(ranked, wanted), steps)
+        if tied:
+            spot = rng.uniform(edges[group[chosen]], edges[group[chosen] + 1])
+            chosen = np.searchsorted(weight[1:-1], spot, side="right")
+        return y[order[chosen]]
+
+    return draw
 
 
 def impute_block(

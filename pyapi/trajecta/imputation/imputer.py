@@ -1,0 +1,187 @@
+"""The multiple imputation estimator."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from trajecta.errors import SettingError
+from trajecta.imputation import engines, report
+from trajecta.imputation.chain import Chain, Frame, impute_new_rows
+from trajecta.imputation.columns import SUITS
+from trajecta.imputation.layout import Layout, Methods, gaps_of, require
+from trajecta.imputation.plan import make_plan
+from trajecta.inference.randomness import RandomState, generator
+from trajecta.inference.threads import Advance, map_threads
+from trajecta.progress import progress_bar
+
+
+class MultipleImputer(BaseEstimator):
+    """Fill a table's gaps several times over, by chained equations.
+
+    Parameters
+    ----------
+    engine
+        ``"mice"``, ``"native"``, ``"miceforest"``, ``"sklearn"``, or ``"auto"``: mice if it is
+        installed and suits the table, and otherwise native.
+    n_imputations, n_iterations
+        How many completed tables, and how many rounds over the columns for each.
+    methods
+        By column, one of mice's ``"pmm"``, ``"norm"``, ``"logreg"``, ``"polyreg"``, ``"polr"``,
+        ``"cart"`` and ``"midastouch"``, or None to leave it out of everything. A single name
+        applies to all numeric columns.
+    predictors
+        By column, the columns that predict it; or mice's predictor matrix as a table of 0 and 1,
+        with a row for each column to impute. Columns that are not listed use all the others.
+    subject, time
+        In a visit table, the patient's ID and the visit's time. With ``subject``, each patient has
+        their own level in every column, and with ``time`` their own slope too.
+    n_jobs
+        How many imputations run at once. Results do not depend on it.
+    progress
+        Whether to show a progress bar. By default, only in a terminal or a notebook.
+
+    Attributes
+    ----------
+    completed_ : list of DataFrame
+    missing_ : DataFrame
+        True at the gaps of the table as given.
+    columns_ : DataFrame
+        By column: its number of gaps, kind, method and predictors, and whether it is per patient.
+    logged_events_ : DataFrame
+        What was changed in a column's model, the other columns concerned, and how often.
+    trace_ : DataFrame
+        The mean and SD of the imputed values, by column, imputation and iteration.
+    engine_, engine_version_ : str
+    notes_ : list of str
+        What a reader of the results should know.
+    """
+
+    def __init__(
+        self,
+        engine: str = "auto",
+        *,
+        n_imputations: int = 20,
+        n_iterations: int = 5,
+        methods: Methods = None,
+        predictors: Mapping[Any, Sequence[Hashable]] | pd.DataFrame | None = None,
+        subject: Hashable | None = None,
+        time: Hashable | None = None,
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.engine = engine
+        self.n_imputations = n_imputations
+        self.n_iterations = n_iterations
+        self.methods = methods
+        self.predictors = predictors
+        self.subject = subject
+        self.time = time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, table: pd.DataFrame, y: None = None) -> Self:
+        """Impute the table, and learn how to impute new rows."""
+        self._check_settings()
+        layout = Layout.learn(table, self.methods, self.subject, self.time)
+        targets = [column.target for column in layout.columns]
+        chosen = self._chosen_predictors(layout, table)
+        engine = engines.choose_engine(self.engine, targets, self.subject is not None)
+        notes = report.skipped_notes(layout, table)
+        encoded = layout.encode(table, canonical=True)
+        plan = make_plan(targets, encoded.rows, chosen)
+        frame, rng = Frame(plan.targets, encoded.rows), generator(self.random_state)
+        rngs, rounds = rng.spawn(self.n_imputations), self.n_iterations
+        imputations = engines.impute(engine, frame, plan, rounds, rngs, self.n_jobs, self.progress)
+
+        self._layout, self._plan, self._frame, self._engine = layout, plan, frame, engine
+        self._filled = [imputation.filled for imputation in imputations]
+        self._seed, self._rounds = int(rng.integers(2**63)), rounds
+        self.completed_ = encoded.completed(self._filled)
+        self.missing_ = gaps_of(table)
+        self.engine_, self.engine_version_ = engine.name, engine.version
+        self.columns_ = report.column_table(layout, plan, self.missing_, engine.name)
+        events = [*plan.events, *(event for one in imputations for event in one.events)]
+        self.logged_events_ = report.event_table(layout, events)
+        self.trace_ = report.trace_table(layout, frame.incomplete, imputations)
+        self.notes_ = notes + report.model_notes(layout, self.logged_events_)
+        return self
+
+    def transform(self, new_rows: pd.DataFrame) -> list[pd.DataFrame]:
+        """Impute new rows with models of the training rows alone: one table per imputation.
+
+        With ``subject``, a patient's other visits are those in ``new_rows``.
+        """
+        check_is_fitted(self)
+        encoded = self._layout.encode(new_rows, canonical=False)
+        report.skipped_notes(self._layout, new_rows)
+        if not np.isnan(encoded.rows.values).any():
+            return encoded.completed([np.empty(0)] * len(self._filled))
+        plan, fit = self._plan, self._engine.fit_for_new_rows
+        frame = Frame(plan.targets, encoded.rows)
+
+        def impute(i: int, advance: Advance) -> np.ndarray:
+            trained = Chain(self._frame, self._filled[i])
+            filled = impute_new_rows(frame, trained, plan, fit, self._rounds, (self._seed, i))
+            advance(1)
+            return filled
+
+        each = range(len(self._filled))
+        with progress_bar("Imputing new rows", len(each), self.progress) as bar:
+            return encoded.completed(map_threads(impute, each, bar.advance, self.n_jobs))
+
+    def fit_transform(self, table: pd.DataFrame, y: None = None) -> list[pd.DataFrame]:
+        return self.fit(table).completed_
+
+    def _check_settings(self) -> None:
+        if self.engine not in engines.NAMES:
+            raise SettingError(f"engine must be one of {engines.NAMES}, not {self.engine!r}.")
+        for name in ("n_imputations", "n_iterations"):
+            if not isinstance(count := getattr(self, name), Integral) or count < 1:
+                raise SettingError(f"{name} must be a whole number from 1, not {count!r}.")
+        if self.n_jobs == 0:
+            raise SettingError("n_jobs must be a number of threads, or -1 for one per core.")
+        if self.time is not None and self.subject in (None, self.time):
+            raise SettingError("time needs subject, the column that holds each patient's ID.")
+        for_numbers = [method for method, kinds in SUITS.items() if "numeric" in kinds]
+        if isinstance(self.methods, Mapping):
+            for name, method in self.methods.items():
+                if method not in (None, *SUITS):
+                    raise SettingError(
+                        f"The method for {name!r} must be None or one of {list(SUITS)}, "
+                        f"not {method!r}."
+                    )
+        elif self.methods not in (None, *for_numbers):
+            raise SettingError(
+                f"methods must map columns to methods, or be one of {for_numbers} for all numeric "
+                f"columns, not {self.methods!r}."
+            )
+
+    def _chosen_predictors(self, layout: Layout, table: pd.DataFrame) -> dict[int, list[int]]:
+        given: Any = {} if self.predictors is None else self.predictors
+        if isinstance(given, pd.DataFrame):
+            if not given.isin([0, 1]).all(axis=None):
+                raise SettingError("A predictor matrix holds 0 and 1. For clusters, name subject.")
+            # A matrix of ones is the usual starting point, so it may mark what cannot be used.
+            given = given.drop(columns=[self.subject, *layout.skipped], errors="ignore")
+            given = {name: given.columns[row == 1] for name, row in given.iterrows()}
+        if not isinstance(given, Mapping):
+            raise SettingError("predictors must map columns to lists of columns, or be a table.")
+        place = {column.name: j for j, column in enumerate(layout.columns)}
+        barred = {self.subject: "it is the patient's ID", **layout.skipped}
+        chosen = {}
+        for name, others in given.items():
+            others = [others] if isinstance(others, str) else list(others)
+            require(table, [name, *others])
+            for other in others:
+                if other in barred:
+                    raise SettingError(f"{other!r} cannot predict {name!r}: {barred[other]}.")
+            if name in place:
+                chosen[place[name]] = sorted({place[k] for k in others if k in place and k != name})
+        return chosen

@@ -1,0 +1,82 @@
+"""The miceforest and scikit-learn engines, one variable at a time.
+
+Neither library draws its model's parameters, so each model is fitted to a bootstrap sample.
+Both are imported on first use.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from trajecta.imputation.arrays import Draw, Target
+from trajecta.imputation.discrete import SLOPE_SD, draw_levels
+from trajecta.imputation.linear import DONORS
+from trajecta.imputation.native import fit_native
+
+_FOREST = {"num_iterations": 24, "min_data_in_leaf": 5, "num_threads": 1, "deterministic": True}
+_JITTER = 1e-6  # breaks ties between donors
+
+
+def _with_one_gap(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Both libraries model only the columns that have gaps."""
+    return np.vstack([np.column_stack([x.T, y]), np.r_[x[:, 0], np.nan]])
+
+
+def _forest(x: np.ndarray, y: np.ndarray, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+    from miceforest import ImputationKernel
+
+    table = pd.DataFrame(_with_one_gap(x, y)).add_prefix("v")
+    kernel = ImputationKernel(table, mean_match_candidates=0, random_state=seed)
+    kernel.mice(1, force_col_wise=True, **_FOREST)
+    model = kernel.get_model(table.columns[-1], dataset=0)
+    return lambda new: model.predict(new.T, num_threads=1)
+
+
+def fit_miceforest(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
+    """Match on a forest's predictions, with donors from outside its bootstrap sample.
+
+    A forest nearly reproduces the values it was trained on, so those donors would bring no noise.
+    """
+    bag = rng.integers(len(y), size=len(y))
+    donors = np.setdiff1d(np.arange(len(y)), bag)
+    if target.method or len(donors) < DONORS:  # a derived column, or too few rows for a tree
+        return fit_native(x, y, target, rng)
+    forests = [_forest(x[:, bag], r[bag], int(rng.integers(2**31))) for r in target.responses(y)]
+
+    def predict(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(np.column_stack([forest(new) for forest in forests]), _JITTER)
+
+    tree = KDTree(predict(x[:, donors], rng))
+
+    def draw(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        nearest = tree.query(predict(new, rng), k=DONORS)[1]
+        return y[donors[nearest[np.arange(len(nearest)), rng.integers(DONORS, size=len(nearest))]]]
+
+    return draw
+
+
+def fit_sklearn(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
+    """IterativeImputer for numbers. It knows no levels, so those get a logistic regression."""
+    from sklearn.linear_model import LogisticRegression
+
+    try:
+        from sklearn.impute import IterativeImputer
+    except ImportError:  # before scikit-learn 1.10
+        from sklearn.experimental.enable_iterative_imputer import IterativeImputer
+
+    if target.method:  # a derived column
+        return fit_native(x, y, target, rng)
+    if target.kind != "numeric":
+        weight = rng.standard_exponential(len(y))  # unlike resampling, this loses no rare level
+        # The default penalty is a prior with SD 1, which wider terms weaken.
+        model = LogisticRegression(solver="newton-cholesky").fit(SLOPE_SD * x.T, y, weight)
+        return lambda new, rng: draw_levels(
+            model.predict_proba(SLOPE_SD * new.T).T[:-1].cumsum(axis=0), rng
+        )
+    bag = rng.integers(len(y), size=len(y))
+    imputer = IterativeImputer(
+        sample_posterior=True, max_iter=1, skip_complete=True, random_state=rng.integers(2**31)
+    ).fit(_with_one_gap(x[:, bag], y[bag]))
+    return lambda new, _: imputer.transform(np.c_[new.T, np.full(new.shape[1], np.nan)])[:, -1]
