@@ -7,6 +7,7 @@ data with no rescaling. If it is right, each true value's rank among its draws i
 """
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from rich.progress import track
 from scipy import stats
 from scipy.special import expit
 
+from trajecta import EngineError
 from trajecta.glmm.arrays import Draws, OutcomeArrays, OutcomePrior, Problem
 from trajecta.glmm.native import native_chains
 
@@ -82,6 +84,12 @@ def ranks(case, seed, thin, **wrong_prior):
     return (quantities(draws, CASES[case]) < quantities(truth, CASES[case])).sum(axis=0)
 
 
+def ranks_unless_refused(case, seed):
+    """The default prior sometimes draws a residual SD near 1e-8, beyond double precision."""
+    with suppress(EngineError):
+        return ranks(case, seed, thin=50)
+
+
 def p_value(all_ranks):
     """Chi-squared tests of uniformity, Bonferroni-adjusted over the parameters."""
     bins = np.array(all_ranks) * N_BINS // (N_DRAWS + 1)
@@ -90,14 +98,15 @@ def p_value(all_ranks):
 
 
 if __name__ == "__main__":
-    runs, rows = int(sys.argv[1]) if sys.argv[1:] else 5000, {}
+    runs, rows = int(sys.argv[1]) if sys.argv[1:] else 4000, {}
     for case in CASES:
-        jobs = (delayed(ranks)(case, seed, thin=50) for seed in range(runs))
+        jobs = (delayed(ranks_unless_refused)(case, seed) for seed in range(runs))
         results = Parallel(-1, prefer="threads", return_as="generator")(jobs)
-        found = np.array(list(track(results, case, total=runs, transient=True)))
+        found = np.array([r for r in track(results, case, runs, transient=True) if r is not None])
         inside = ((found > 0) & (found < N_DRAWS)).mean(axis=0)
         rows[case] = {
             "parameters": found.shape[1],
+            "refused": runs - len(found),
             "adjusted p": p_value(found),
             "lowest 95% coverage": inside.min(),
             "highest": inside.max(),

@@ -26,6 +26,10 @@ class EngineError(TrajectaError, RuntimeError):
     """An engine is missing, cannot fit the model, or failed while running."""
 
 
+class FileError(TrajectaError, ValueError):
+    """A saved model cannot be written or read."""
+
+
 class TrajectaWarning(UserWarning):
     """The result stands, with a caveat that its notes repeat."""
 

@@ -8,9 +8,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from trajecta.cohort.bases import Basis, Polynomials, Spline
 from trajecta.cohort.columns import level_codes, levels_of, shown
 from trajecta.cohort.expressions import CATEGORY_MARKERS, Evaluator
-from trajecta.cohort.formula import Call, Column, Constant, Expression, Formula, Term
+from trajecta.cohort.formula import (
+    Call,
+    Column,
+    Constant,
+    Expression,
+    Formula,
+    Term,
+    parse_formula,
+    parts_of,
+)
 from trajecta.errors import DataError
 
 INTERCEPT = "Intercept"
@@ -27,6 +37,7 @@ class Design:
     formula: Formula
     evaluator: Evaluator
     levels: dict[Expression, list[Any]]
+    names: dict[Expression, list[str]]  # of each factor's own columns
     columns: list[tuple[Piece, ...]]
     labels: list[str]
     n_fixed: int
@@ -40,14 +51,23 @@ class Design:
             name = category_column(factor)
             if name and (isinstance(factor, Call) or table[name].dtype == "category"):
                 levels[factor] = _levels(factor, table[name][used])
-                names[factor] = [f"{name}[{_level_label(level)}]" for level in levels[factor]]
+                names[factor] = [f"{name}[{level_label(level)}]" for level in levels[factor]]
             elif (values := evaluator.numbers(factor, table)).ndim == 1:
                 names[factor] = [str(factor)]
             else:
                 names[factor] = [f"{factor}[{i + 1}]" for i in range(values.shape[1])]
         for offset in formula.offsets:
             evaluator.numbers(offset, table)
+        return cls._assemble(formula, evaluator, levels, names)
 
+    @classmethod
+    def _assemble(
+        cls,
+        formula: Formula,
+        evaluator: Evaluator,
+        levels: dict[Expression, list[Any]],
+        names: dict[Expression, list[str]],
+    ) -> Self:
         widths = {factor: len(labels) for factor, labels in names.items()}
         fixed = _columns(formula.fixed, widths, levels)
         random = _columns(formula.random, widths, levels)
@@ -56,7 +76,31 @@ class Design:
         if twice := [label for label in labels if labels.count(label) > 1]:
             raise DataError(f"Two terms would both be labelled {twice[0]!r}. Rename that column.")
         places = np.array([list(columns).index(key) for key in random], dtype=np.int64)
-        return cls(formula, evaluator, levels, list(columns.values()), labels, len(fixed), places)
+        return cls(
+            formula, evaluator, levels, names, [*columns.values()], labels, len(fixed), places
+        )
+
+    def to_state(self) -> dict[str, Any]:
+        """Plain values and arrays, for saving. Factors are known by their text."""
+        return {
+            "formula": self.formula.text,
+            "levels": {str(factor): levels for factor, levels in self.levels.items()},
+            "names": {str(factor): names for factor, names in self.names.items()},
+            "bases": {str(call): vars(basis) for call, basis in self.evaluator.learned.items()},
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        formula = parse_formula(state["formula"])
+        parts: dict[str, Any] = {str(p): p for p in parts_of(*formula.factors, *formula.offsets)}
+        learned: dict[Call, Basis] = {
+            parts[call]: (Spline if "knots" in fields else Polynomials)(**fields)
+            for call, fields in state["bases"].items()
+        }
+        levels, names = (
+            {parts[k]: v for k, v in state[key].items()} for key in ("levels", "names")
+        )
+        return cls._assemble(formula, Evaluator(learned), levels, names)
 
     @property
     def has_intercept(self) -> bool:
@@ -94,7 +138,7 @@ def category_column(factor: Expression) -> str | None:
     return None
 
 
-def _level_label(level: Any) -> str:
+def level_label(level: Any) -> str:
     return level if isinstance(level, str) else shown(level)
 
 

@@ -5,6 +5,7 @@ interactions with splines and merges random terms that lme4 keeps independent.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -58,6 +59,7 @@ Term = tuple[Expression, ...]  # factors multiplied together; the intercept has 
 
 @dataclass(frozen=True)
 class Formula:
+    text: str
     response: Expression
     event: str | None  # the level in ``outcome[level] ~ ...``
     fixed: tuple[Term, ...]
@@ -86,6 +88,10 @@ def parts_of(*expressions: Expression) -> list[Expression]:
 
 def columns_in(*expressions: Expression) -> list[str]:
     return list(dict.fromkeys(p.name for p in parts_of(*expressions) if isinstance(p, Column)))
+
+
+def parse_formulas(texts: str | Sequence[str]) -> list[Formula]:
+    return [parse_formula(text) for text in ([texts] if isinstance(texts, str) else texts)]
 
 
 def parse_formula(text: str) -> Formula:
@@ -159,7 +165,8 @@ def _parse(text: str) -> Formula:
                 fixed.append(term)
     if not fixed:
         raise ParseError("it needs an intercept or another fixed term")
-    return Formula(_expression(tree.left), event, tuple(fixed), random, tuple(offsets), subject)
+    response = _expression(tree.left)
+    return Formula(text, response, event, tuple(fixed), random, tuple(offsets), subject)
 
 
 def _operator(tree: Any) -> str | None:

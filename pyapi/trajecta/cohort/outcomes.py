@@ -58,6 +58,14 @@ class Response:
     def sources(self) -> list[str]:
         return columns_in(self.expression)
 
+    @property
+    def coding(self) -> str:
+        """What a binary outcome's 1 stands for, unless that is plain."""
+        levels = self.levels
+        if levels is None or levels == [0, 1]:
+            return ""
+        return f"1 means {columns.shown(levels[1])} and 0 means {columns.shown(levels[0])}"
+
     def read(self, table: pd.DataFrame) -> np.ndarray:
         """NaN where the outcome was not measured."""
         column = self._column(table)

@@ -106,7 +106,7 @@ def read_request(
         caveats.get(outcome.name, "")
         + common
         + describe_filling(future, outcome.design.formula.covariates, spec.motion)
-        + (f"{outcome.coding}." if outcome.coding else "")
+        + (f"{outcome.response.coding}." if outcome.response.coding else "")
         for outcome in spec.outcomes
     ]
     count = len(spec.outcomes)

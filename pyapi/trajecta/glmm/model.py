@@ -10,11 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from trajecta.cohort.columns import refuse, require_columns
+from trajecta.cohort.formula import columns_in, parse_formulas
 from trajecta.cohort.future import Times, read_times
 from trajecta.errors import DataError, SettingError
 from trajecta.glmm import notes, sampling
-from trajecta.glmm.arrays import Draws
+from trajecta.glmm.arrays import Draws, OutcomeArrays
 from trajecta.glmm.forecast import map_batches, read_request
+from trajecta.glmm.imputed import arrays_like, with_covariates_filled
 from trajecta.glmm.mixak import unsupported
 from trajecta.glmm.mixak_defaults import MixakDefaults
 from trajecta.glmm.posterior import label_draws
@@ -22,7 +24,7 @@ from trajecta.glmm.priors import Priors
 from trajecta.glmm.specification import TrainingData, prepare
 from trajecta.glmm.standardised import standardise
 from trajecta.inference.forecasting import ForecastDraws, Forecaster
-from trajecta.inference.mcmc import Sampling
+from trajecta.inference.mcmc import Run, Sampling, pool_runs
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.summary import Summary, summarise_draws
 
@@ -105,6 +107,26 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
 
     def check(self, visits: pd.DataFrame) -> TrainingData:
         """Check the settings and the table as ``fit`` does, without sampling."""
+        return self._prepare(visits)
+
+    def fit(self, visits: pd.DataFrame, y: None = None) -> Self:
+        """Fit to a table with one row per visit."""
+        return self._fit(self._prepare(visits), [])
+
+    def fit_imputed(self, visits: pd.DataFrame, completed: Sequence[pd.DataFrame]) -> Self:
+        """Fit once per completed table, and pool the draws.
+
+        Only the covariates come from ``completed``, such as a :class:`MultipleImputer`'s
+        ``completed_``. Outcomes and times stay as in ``visits``: the model handles their gaps.
+        """
+        formulas = parse_formulas(self.formulas)
+        kept = {self.time, *columns_in(*(formula.response for formula in formulas))}
+        names = [name for formula in formulas for name in formula.covariates if name not in kept]
+        first, *others = with_covariates_filled(visits, completed, list(dict.fromkeys(names)))
+        data = self._prepare(first, recorded=visits)
+        return self._fit(data, [arrays_like(data.specification, table) for table in others])
+
+    def _prepare(self, visits: pd.DataFrame, recorded: pd.DataFrame | None = None) -> TrainingData:
         kinds = {"priors": Priors, "sampling": Sampling, "mixak_defaults": MixakDefaults}
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind | None):
@@ -114,11 +136,9 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         if self.n_jobs == 0:
             raise SettingError("n_jobs must be a number of threads, or -1 for one per core.")
         moves = self.moves_with_time or {}
-        return prepare(self.formulas, self.families or {}, self.time, moves, visits)
+        return prepare(self.formulas, self.families or {}, self.time, moves, visits, recorded)
 
-    def fit(self, visits: pd.DataFrame, y: None = None) -> Self:
-        """Fit to a table with one row per visit."""
-        data = self.check(visits)
+    def _fit(self, data: TrainingData, other_imputations: list[list[OutcomeArrays]]) -> Self:
         outcomes, literal = data.specification.outcomes, self.mixak_defaults
         priors = self.priors or Priors()
         priors.check_labels(outcomes)
@@ -147,12 +167,27 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
             return np.stack(list(labelled(packed).values()))
 
         rng = generator(self.random_state)
-        problems = [
-            priors.problem(block, [part.prior for part in parts[members]])
-            for members, block in sampling.independent_blocks(arrays, self.correlated)
-        ]
         plan = literal or self.sampling or Sampling()
-        run = sampling.sample(engine, problems, plan, reported, rng, self.n_jobs, self.progress)
+        runs: list[Run] = []
+        for raw in [data.outcomes, *other_imputations]:
+            scaled = (
+                [scaling.apply(one) for scaling, one in zip(scalings, raw, strict=True)]
+                if runs
+                else arrays
+            )
+            problems = [
+                priors.problem(block, [part.prior for part in parts[members]])
+                for members, block in sampling.independent_blocks(scaled, self.correlated)
+            ]
+            runs.append(
+                sampling.sample(engine, problems, plan, reported, rng, self.n_jobs, self.progress)
+            )
+        run, self._n_imputations = pool_runs(runs), len(runs)
+        if other_imputations:
+            remarks.append(
+                f"Pooled over {len(runs)} imputations of the covariates. R-hat and ESS are the "
+                "worst within any one."
+            )
 
         self.draws_ = labelled(run.draws)
         self.converged_, self.n_iter_ = run.diagnosis.converged, run.iterations
@@ -174,7 +209,7 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
     def summary(self) -> Summary:
         """Each parameter's posterior median, SD, 95% interval, mean and diagnostics."""
         provenance = self._provenance()
-        draws = np.stack(list(self.draws_.values()))
+        draws = np.stack([np.split(chains, self._n_imputations) for chains in self.draws_.values()])
         return summarise_draws(list(self.draws_), draws, self._diagnosis, provenance)
 
     def simulate(
@@ -250,5 +285,5 @@ def _announced(remarks: Iterable[notes.Note]) -> list[str]:
     for text, warning in remarks:
         texts.append(text)
         if warning:
-            warnings.warn(text, warning, stacklevel=3)
+            warnings.warn(text, warning, stacklevel=4)
     return texts

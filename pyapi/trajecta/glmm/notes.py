@@ -22,8 +22,8 @@ class Note(NamedTuple):
 def data_notes(data: TrainingData) -> Iterator[Note]:
     for outcome, arrays in zip(data.specification.outcomes, data.outcomes, strict=True):
         name, counts = outcome.name, data.counts.loc[outcome.name]
-        if outcome.coding:
-            yield Note(f"In {name}, {outcome.coding}.")
+        if outcome.response.coding:
+            yield Note(f"In {name}, {outcome.response.coding}.")
         if counts["outcome_missing"]:
             yield Note(f"{name} was not measured in {counts['outcome_missing']} row(s).")
         if counts["covariate_missing"]:

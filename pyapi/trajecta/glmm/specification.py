@@ -10,7 +10,7 @@ import pandas as pd
 from trajecta.cohort import columns
 from trajecta.cohort.covariates import learn_levels, read_covariates
 from trajecta.cohort.design import Design
-from trajecta.cohort.formula import Formula, columns_in, parse_formula
+from trajecta.cohort.formula import Formula, columns_in, parse_formulas
 from trajecta.cohort.motion import Motion, learn_motion
 from trajecta.cohort.ordering import canonical_order
 from trajecta.cohort.outcomes import Response
@@ -33,14 +33,6 @@ class Outcome:
     @property
     def labels(self) -> list[str]:
         return [f"{self.name}~{label}" for label in self.design.labels]
-
-    @property
-    def coding(self) -> str:
-        """What a binary outcome's 1 stands for, unless that is plain."""
-        levels = self.response.levels
-        if levels is None or levels == [0, 1]:
-            return ""
-        return f"1 means {columns.shown(levels[1])} and 0 means {columns.shown(levels[0])}"
 
     def read(self, table: pd.DataFrame) -> np.ndarray:
         return _read_outcome(self.response, self.family, table)
@@ -81,8 +73,10 @@ def prepare(
     time: str | None,
     moves_with_time: Mapping[str, float],
     table: pd.DataFrame,
+    recorded: pd.DataFrame | None = None,
 ) -> TrainingData:
-    formulas = [parse_formula(text) for text in ([texts] if isinstance(texts, str) else texts)]
+    """``recorded`` is the table before imputation, whose noise would hide a covariate's motion."""
+    formulas = parse_formulas(texts)
     subject_name = _subject_column(formulas)
     families = _checked_families(families, [str(formula.response) for formula in formulas])
     if not isinstance(time, str | None):
@@ -135,6 +129,8 @@ def prepare(
             "covariate_missing": (measured & ~complete).sum(),
         }
 
+    if recorded is not None:
+        covariates = read_covariates(recorded, levels).iloc[order]
     others = covariates.drop(columns=[time], errors="ignore")
     motion = learn_motion(others, subject, times, moves_with_time)
     repeated = pd.DataFrame({"subject": subject, "time": times}).dropna().duplicated().sum()

@@ -73,6 +73,22 @@ class Run:
     diagnosis: Diagnosis
 
 
+def pool_runs(runs: Sequence[Run]) -> Run:
+    """Runs on different imputations, equally weighted. They have different targets, so their
+    chains are not compared: the diagnosis is that of the worst run."""
+    n_draws = min(run.draws.shape[1] for run in runs)
+    draws = [
+        run.draws[:, np.linspace(0, run.draws.shape[1] - 1, n_draws).round().astype(int)]
+        for run in runs
+    ]
+    diagnosis = Diagnosis(
+        np.min([run.diagnosis.ess_bulk for run in runs], axis=0),
+        np.max([run.diagnosis.r_hat for run in runs], axis=0),
+        all(run.diagnosis.converged for run in runs),
+    )
+    return Run(np.concatenate(draws), max(run.iterations for run in runs), diagnosis)
+
+
 def run_to_convergence(
     chains: Sequence[Chain],
     settings: Sampling,

@@ -36,7 +36,7 @@ class Summary(pd.DataFrame):
 def summarise_draws(
     labels: Sequence[str], draws: np.ndarray, diagnosis: Diagnosis, attrs: Mapping[str, Any]
 ) -> Summary:
-    """``draws`` is an array of (parameter, chain, draw)."""
+    """``draws`` is an array of (parameter, imputation, chain, draw)."""
     pooled = draws.reshape(len(draws), -1)
     lower, median, upper = np.quantile(pooled, [0.025, 0.5, 0.975], axis=1)
     summary = Summary(
@@ -47,7 +47,7 @@ def summarise_draws(
             "upper": upper,
             "mean": pooled.mean(axis=1),
             "ess_bulk": diagnosis.ess_bulk,
-            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)).min(axis=1),
             "r_hat": diagnosis.r_hat,
         },
         index=pd.Index(labels, name="parameter"),
