@@ -7,13 +7,14 @@ import pytest
 from trajecta.glmm import sampling
 
 ROOT = Path(__file__).parents[1]
+PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if b"```python" in p.read_bytes()]
 
 
 @pytest.mark.filterwarnings("ignore::trajecta.ConvergenceWarning")
-@pytest.mark.parametrize("page", ["README.md", "docs/glmm.md", "docs/forecasts.md"])
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, monkeypatch, capsys):
     monkeypatch.setattr(sampling, "r_package_problem", lambda _: "absent")  # native is quicker
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     exec("\n".join(blocks), {})
     plt.close("all")
-    assert "updrs2" in capsys.readouterr().out
+    assert capsys.readouterr().out

@@ -7,6 +7,7 @@ from trajecta.errors import (
     ConvergenceWarning,
     DataError,
     EngineError,
+    FileError,
     SeparationWarning,
     SettingError,
     TrajectaError,
@@ -19,24 +20,38 @@ if TYPE_CHECKING:
     from trajecta.glmm.mixak_defaults import MixakDefaults
     from trajecta.glmm.model import MultivariateGLMM
     from trajecta.glmm.priors import Priors
+    from trajecta.imputation.imputer import MultipleImputer
     from trajecta.inference.mcmc import Sampling
+    from trajecta.inference.pooling import pool
+    from trajecta.inference.storage import load
+    from trajecta.updating.published import PublishedModel
+    from trajecta.updating.updater import ModelUpdater
 
 # Loaded on first use, so that importing trajecta does not import pandas, numba or matplotlib.
 _MODULE_OF = {
     "MixakDefaults": "glmm.mixak_defaults",
+    "ModelUpdater": "updating.updater",
+    "MultipleImputer": "imputation.imputer",
     "MultivariateGLMM": "glmm.model",
     "Priors": "glmm.priors",
+    "PublishedModel": "updating.published",
     "Sampling": "inference.mcmc",
     "cross_validate": "evaluation.cross_validation",
+    "load": "inference.storage",
+    "pool": "inference.pooling",
 }
 
 __all__ = [
     "ConvergenceWarning",
     "DataError",
     "EngineError",
+    "FileError",
     "MixakDefaults",
+    "ModelUpdater",
+    "MultipleImputer",
     "MultivariateGLMM",
     "Priors",
+    "PublishedModel",
     "Sampling",
     "SeparationWarning",
     "SettingError",
@@ -44,7 +59,9 @@ __all__ = [
     "TrajectaWarning",
     "cross_validate",
     "datasets",
+    "load",
     "plots",
+    "pool",
     "scoring",
 ]
 

@@ -1,13 +1,16 @@
-"""Example cohorts: one real, one simulated with known parameters."""
+"""Example cohorts: one real, the others simulated."""
 
+from trajecta.datasets.cadasil import CADASIL_FORMULA, simulate_cadasil
 from trajecta.datasets.parkinsons import PARKINSONS_FORMULAS, parkinsons_truth, simulate_parkinsons
 from trajecta.datasets.pbc import PBC_CREDIT, load_pbc, load_pbc910
 
 __all__ = [
+    "CADASIL_FORMULA",
     "PARKINSONS_FORMULAS",
     "PBC_CREDIT",
     "load_pbc",
     "load_pbc910",
     "parkinsons_truth",
+    "simulate_cadasil",
     "simulate_parkinsons",
 ]

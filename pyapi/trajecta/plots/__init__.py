@@ -2,5 +2,6 @@
 
 from trajecta.plots.estimates import forest, trace
 from trajecta.plots.patients import forecast, spaghetti
+from trajecta.plots.predictions import calibration, prediction_errors
 
-__all__ = ["forecast", "forest", "spaghetti", "trace"]
+__all__ = ["calibration", "forecast", "forest", "prediction_errors", "spaghetti", "trace"]

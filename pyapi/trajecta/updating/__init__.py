@@ -1,0 +1,1 @@
+"""Updating a published prediction model with a cohort that has new predictors."""
