@@ -121,6 +121,12 @@ def test_empty_columns_of_one_new_row_take_their_training_type():
     assert result.dtypes.drop("complete").equals(table.dtypes.drop("complete"))
 
 
+def test_a_number_with_two_values_in_training_may_take_a_third():
+    table = awkward().assign(falls=np.resize([1, 2, np.nan], 60))
+    new = table.assign(falls=np.resize([5, np.nan], 60))
+    assert set(imputer().fit(table).transform(new)[0]["falls"]) == {1, 2, 5}
+
+
 def test_tables_with_nothing_to_impute_come_back():
     table = awkward().dropna()
     fit = imputer().fit(table)

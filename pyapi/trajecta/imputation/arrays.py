@@ -21,6 +21,8 @@ class Target:
     n_levels: int  # 0 for numbers
     method: str | None  # None leaves it to the engine
     per_patient: bool = False
+    limits: tuple[float, float] = (-np.inf, np.inf)  # that a donor's value may not be moved past
+    step: float = 0.0  # the distance between whole numbers, if it holds no others
 
     @property
     def width(self) -> int:
@@ -32,7 +34,7 @@ class Target:
 
     def terms(self, values: np.ndarray) -> np.ndarray:
         """The variable as a predictor."""
-        if self.kind == "numeric":
+        if self.width == 1:
             return values[None, :]
         return (values == np.arange(1, self.n_levels)[:, None]).astype(float)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from trajecta.imputation.arrays import Fit, Imputation, Rows, Target
 from trajecta.imputation.native import fit_native
-from trajecta.imputation.patients import MixedModel, Patients
+from trajecta.imputation.patients import MixedModel, Patients, carried_beyond_donors
 from trajecta.imputation.plan import Plan
 from trajecta.inference.threads import Advance
 
@@ -91,13 +91,19 @@ class Chain:
             x = np.vstack([x, own / scale])
         if not len(x):  # nothing to learn from, which not every engine can bear
             fit = fit_native
-        draw = fit(x.take(frame.seen[j], axis=1), frame.observed(j), target, rng)
+        known, y = x.take(frame.seen[j], axis=1), frame.observed(j)
+        draw = fit(known, y, target, rng)
 
         def impute(chain: Chain, rng: np.random.Generator) -> np.ndarray:
             terms = x if chain is self else chain.design(j, predictors)
             if mixed and chain is not self:
                 terms = np.vstack([terms, effects(chain, terms, rng) / scale])
-            return draw(terms.take(chain.frame.unseen[j], axis=1), rng)
+            terms = terms.take(chain.frame.unseen[j], axis=1)
+            drawn = draw(terms, rng)
+            if mixed and target.kind == "numeric" and target.method is None:
+                new, old = (mixed[0].fixed(t[:-1]) + t[-1] * scale[0] for t in (terms, known))
+                return carried_beyond_donors(drawn, new, y, old, target)
+            return drawn
 
         return impute
 
@@ -125,7 +131,8 @@ def run_chain(
         for j in frame.incomplete:
             drawn = chain.learn(j, plan.training_predictors[j], fit, rng)(chain, rng)
             chain.fill(j, drawn)
-            trace[j, iteration] = drawn.mean(), drawn.std()
+            centred = drawn - (mean := drawn.sum() / len(drawn))
+            trace[j, iteration] = mean, np.sqrt(centred @ centred / len(drawn))
         advance(1)
     return Imputation(chain.values[frame.gaps], trace)
 

@@ -18,6 +18,7 @@ from trajecta.cohort.columns import (
 )
 from trajecta.errors import DataError, SettingError
 from trajecta.imputation.arrays import Kind, Target
+from trajecta.imputation.kernels import count_below
 
 # The kinds of column that each method suits. Where numbers are not listed, they become levels.
 SUITS: dict[str, tuple[Kind, ...]] = {
@@ -31,6 +32,7 @@ SUITS: dict[str, tuple[Kind, ...]] = {
 }
 _DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 _FEW_LEVELS, MANY_LEVELS = 4, 50
+_TIES_AT_A_FLOOR = 3
 
 
 def unusable(column: pd.Series, n_units: int) -> str | None:
@@ -63,6 +65,14 @@ def _refuse_numbers_as_text(column: pd.Series) -> None:
         ) from None
 
 
+def _lowest(numbers: np.ndarray) -> float:
+    """A repeated minimum is taken for a scale's floor, and positive numbers stay positive."""
+    least = numbers.min()
+    if np.count_nonzero(numbers == least) >= _TIES_AT_A_FLOOR:
+        return least
+    return least / 2 if least >= 0 else -np.inf
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     name: Hashable
@@ -89,10 +99,14 @@ class Column:
             support = np.unique(numbers)
             kind = "numeric" if method is None or "numeric" in SUITS[method] else "ordered"
             if kind == "numeric" and len(support) > (1 if method else 2):
-                target = Target(kind, 0, method or for_numbers, per_patient)
-                return cls(
-                    column.name, column.dtype, target, support, True, numbers.mean(), numbers.std()
+                centre, scale = numbers.mean(), numbers.std()
+                low, high = (
+                    (_lowest(numbers) - centre) / scale,
+                    (-_lowest(-numbers) - centre) / scale,
                 )
+                step = 1 / scale if (support == np.rint(support)).all() else 0.0
+                target = Target(kind, 0, method or for_numbers, per_patient, (low, high), step)
+                return cls(column.name, column.dtype, target, support, True, centre, scale)
         else:
             if method is None and not categorical:
                 _refuse_numbers_as_text(column)
@@ -106,10 +120,18 @@ class Column:
                 f"{len(support)} levels. Use one of {suitable}, or change the column's type."
             )
         target = Target(kind, len(support), method, per_patient)
+        if numeric and len(support) == 2:  # still on a scale, since new rows may hold a third value
+            return cls(
+                column.name, column.dtype, target, support, True, support[0], np.ptp(support)
+            )
         return cls(column.name, column.dtype, target, support, numeric)
 
+    @property
+    def _on_a_scale(self) -> bool:
+        return self.numeric and self.target.width == 1 and len(self.support) > 1
+
     def encode(self, column: pd.Series) -> np.ndarray:
-        if self.target.kind == "numeric":
+        if self._on_a_scale:
             return (numeric_column(column) - self.centre) / self.scale
         if self.numeric:
             column = pd.Series(numeric_column(column), column.index, name=column.name)
@@ -117,14 +139,15 @@ class Column:
         return np.where(codes < 0, np.nan, codes)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        if self.target.kind != "numeric":
+        if not self._on_a_scale:
             return self.support[values.astype(int)]
         # A donor's value comes back to the last bit.
         known = (self.support - self.centre) / self.scale
-        distinct, places = np.unique(values, return_inverse=True)
-        nearest = np.searchsorted(known[:-1], distinct)
-        others = distinct * self.scale + self.centre
-        return np.where(known[nearest] == distinct, self.support[nearest], others)[places]
+        nearest = count_below(known[:-1], values)
+        others = values * self.scale + self.centre
+        if self.target.step:
+            others = others.round(6)  # whole numbers come back whole
+        return np.where(known[nearest] == values, self.support[nearest], others)
 
     def filled(self, column: pd.Series, rows: np.ndarray, values: np.ndarray) -> list[pd.Series]:
         """A copy of the column for each row of ``values``, with those in ``rows``."""
@@ -142,4 +165,4 @@ class Column:
         source = pd.concat([column, fresh], ignore_index=True).array
         places = np.tile(np.arange(len(column)), (len(values), 1))
         places[:, rows] = len(column) + np.arange(values.size).reshape(values.shape)
-        return [pd.Series(source.take(p), column.index, column.dtype, copy=False) for p in places]
+        return [pd.Series(source[p], column.index, column.dtype, copy=False) for p in places]

@@ -38,8 +38,8 @@ class MultipleImputer(BaseEstimator):
         By column, the columns that predict it; or mice's predictor matrix as a table of 0 and 1,
         with a row for each column to impute. Columns that are not listed use all the others.
     subject, time
-        In a visit table, the patient's ID and the visit's time. With ``subject``, each patient has
-        their own level in every column, and with ``time`` their own slope too.
+        In a visit table, the patient's ID and the visit's time. Each patient then has their own
+        level and slope in every column. A time since baseline is found without being named.
     n_jobs
         How many imputations run at once. Results do not depend on it.
     progress
@@ -56,6 +56,8 @@ class MultipleImputer(BaseEstimator):
         What was changed in a column's model, the other columns concerned, and how often.
     trace_ : DataFrame
         The mean and SD of the imputed values, by column, imputation and iteration.
+    n_iter_ : int
+        The rounds that were run: 1 where no column depends on the gaps of a later one.
     engine_, engine_version_ : str
     notes_ : list of str
         What a reader of the results should know.
@@ -97,12 +99,12 @@ class MultipleImputer(BaseEstimator):
         encoded = layout.encode(table, canonical=True)
         plan = make_plan(targets, encoded.rows, chosen)
         frame, rng = Frame(plan.targets, encoded.rows), generator(self.random_state)
-        rngs, rounds = rng.spawn(self.n_imputations), self.n_iterations
+        rngs, rounds = rng.spawn(self.n_imputations), self.n_iterations if plan.feedback else 1
         imputations = engines.impute(engine, frame, plan, rounds, rngs, self.n_jobs, self.progress)
 
         self._layout, self._plan, self._frame, self._engine = layout, plan, frame, engine
         self._filled = [imputation.filled for imputation in imputations]
-        self._seed, self._rounds = int(rng.integers(2**63)), rounds
+        self._seed, self.n_iter_ = int(rng.integers(2**63)), rounds
         self.completed_ = encoded.completed(self._filled)
         self.missing_ = gaps_of(table)
         self.engine_, self.engine_version_ = engine.name, engine.version
@@ -128,7 +130,7 @@ class MultipleImputer(BaseEstimator):
 
         def impute(i: int, advance: Advance) -> np.ndarray:
             trained = Chain(self._frame, self._filled[i])
-            filled = impute_new_rows(frame, trained, plan, fit, self._rounds, (self._seed, i))
+            filled = impute_new_rows(frame, trained, plan, fit, self.n_iterations, (self._seed, i))
             advance(1)
             return filled
 

@@ -51,24 +51,15 @@ def regress(lower: ndarray, target: int, shock: ndarray) -> ndarray:
 
 
 @_kernel
-def match(ranked: ndarray, wanted: ndarray, places: ndarray, steps: ndarray) -> ndarray:
-    """For each wanted value, the donor that is nearest but ``steps``.
-
-    ``ranked`` holds the donors' predictions in order, and ``places`` where each value would go.
-    """
-    chosen = np.empty(len(wanted), np.int64)
-    for i in range(len(wanted)):
-        below, above = places[i] - 1, places[i]
-        for _ in range(steps[i] + 1):
-            if above == len(ranked) or (
-                below >= 0 and wanted[i] - ranked[below] < ranked[above] - wanted[i]
-            ):
-                chosen[i] = below
-                below -= 1
-            else:
-                chosen[i] = above
-                above += 1
-    return chosen
+def count_below(ranked: ndarray, values: ndarray) -> ndarray:
+    """numpy.searchsorted without branches, which would be most of the cost of matching."""
+    counts, size = np.zeros(len(values), np.uint64), len(ranked)
+    while size > 0:
+        half = np.uint64((size + 1) // 2)
+        for i in range(len(values)):
+            counts[i] += half * np.uint64(ranked[counts[i] + half - np.uint64(1)] < values[i])
+        size //= 2
+    return counts.view(np.int64)
 
 
 @_kernel

@@ -16,6 +16,8 @@ from trajecta.imputation.columns import Column, unusable
 
 Methods = str | Mapping[Any, str | None] | None
 LEFT_ALONE = "its method is None"
+_DISTINCT_TIMES = 0.95  # a few visits may be recorded twice
+_BASELINE_SPREAD = 0.05  # variance of first times, over that within patients; noise has about 0.5
 
 
 def require(table: Any, names: Sequence[Hashable], role: str = "The table") -> None:
@@ -43,6 +45,20 @@ def _times(column: pd.Series) -> np.ndarray:
     times = numeric_column(column)
     refuse(column, np.isnan(times), "missing time(s)", "Fill them in or drop those rows.")
     return times
+
+
+def _time_since_baseline(
+    table: pd.DataFrame, complete: Sequence[Column], subject: np.ndarray
+) -> Hashable | None:
+    """The column, if any, that starts alike for all patients and differs at each visit."""
+    spreads = {}
+    for column in complete:
+        if column.numeric and not column.target.per_patient:
+            by_patient = pd.Series(numeric_column(table[column.name])).groupby(subject)
+            if by_patient.nunique().sum() >= _DISTINCT_TIMES * len(table):
+                spreads[column.name] = by_patient.min().var() / by_patient.var().mean()
+    alike = [name for name, spread in spreads.items() if spread < _BASELINE_SPREAD]
+    return min(alike, key=lambda name: round(spreads[name], 9), default=None)
 
 
 def _observations(
@@ -78,7 +94,6 @@ class Layout:
         if table.empty:
             raise DataError("The table is empty. Pass one with rows and columns to impute.")
         codes = None if subject is None else subject_codes(table[subject])
-        times = np.zeros(1) if time is None else _times(table[time])
 
         skipped, found = {}, []
         for name, column in table.items():
@@ -112,6 +127,9 @@ class Layout:
         for column, gaps in found:
             patterns.setdefault(gaps.tobytes(), []).append(column)
         columns = [column for group in patterns.values() for column in group]
+        if codes is not None and time is None:
+            time = _time_since_baseline(table, [c for c, gaps in found if not gaps.any()], codes)
+        times = np.zeros(1) if time is None else _times(table[time])
         return cls(
             [column for column in columns if len(column.support) > 1],
             [column for column in columns if len(column.support) == 1],
@@ -120,6 +138,11 @@ class Layout:
             time,
             (times.mean(), times.std() or 1.0),
         )
+
+    @property
+    def time_is_inferred(self) -> bool:
+        """If so, it is also a column like any other, and may have gaps in new rows."""
+        return any(column.name == self.time for column in self.columns)
 
     def encode(self, table: pd.DataFrame, canonical: bool) -> "Encoded":
         """With ``canonical``, rows take an order that depends on their content alone."""
@@ -131,7 +154,8 @@ class Layout:
         subject = order if self.subject is None else subject_codes(table[self.subject])
         time = None
         if self.time is not None:
-            time = (_times(table[self.time]) - self.time_scale[0]) / self.time_scale[1]
+            read = numeric_column if self.time_is_inferred else _times
+            time = np.nan_to_num((read(table[self.time]) - self.time_scale[0]) / self.time_scale[1])
         if canonical and self.columns:
             content = values if time is None else np.vstack([values, time])
             order, subject = canonical_order(subject, pd.DataFrame(content.T))

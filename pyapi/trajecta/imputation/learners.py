@@ -12,11 +12,20 @@ from scipy.spatial import KDTree
 
 from trajecta.imputation.arrays import Draw, Target
 from trajecta.imputation.discrete import SLOPE_SD, draw_levels
-from trajecta.imputation.linear import DONORS
+from trajecta.imputation.linear import DONORS, draw_regression, factor_of, with_intercept
 from trajecta.imputation.native import fit_native
 
-_FOREST = {"num_iterations": 24, "min_data_in_leaf": 5, "num_threads": 1, "deterministic": True}
+_FOREST = {
+    "num_iterations": 24,
+    "min_data_in_leaf": 5,
+    "feature_fraction_bynode": 0.8,  # any less, and with two terms half the splits are blind
+    "num_threads": 1,
+    "deterministic": True,
+}
 _JITTER = 1e-6  # breaks ties between donors
+_POINT_MASS = 0.1  # a value this common, such as a score's floor, is lent as it is
+
+Predict = Callable[[np.ndarray], np.ndarray]
 
 
 def _with_one_gap(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -24,7 +33,7 @@ def _with_one_gap(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.vstack([np.column_stack([x.T, y]), np.r_[x[:, 0], np.nan]])
 
 
-def _forest(x: np.ndarray, y: np.ndarray, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+def _forest(x: np.ndarray, y: np.ndarray, seed: int) -> Predict:
     from miceforest import ImputationKernel
 
     table = pd.DataFrame(_with_one_gap(x, y)).add_prefix("v")
@@ -32,6 +41,19 @@ def _forest(x: np.ndarray, y: np.ndarray, seed: int) -> Callable[[np.ndarray], n
     kernel.mice(1, force_col_wise=True, **_FOREST)
     model = kernel.get_model(table.columns[-1], dataset=0)
     return lambda new: model.predict(new.T, num_threads=1)
+
+
+def _line_and_forest(
+    x: np.ndarray, y: np.ndarray, bag: np.ndarray, held_out: np.ndarray, rng: np.random.Generator
+) -> Predict:
+    """A forest alone flattens trends, so it models a line's residuals, as far as that helps."""
+    line, _ = draw_regression(factor_of(x, y), len(x) + 1, len(y), rng)
+    residual = y - line @ with_intercept(x)
+    forest = _forest(x[:, bag], residual[bag], int(rng.integers(2**31)))
+    guess = forest(x[:, held_out])
+    guess -= guess.mean()
+    weight = np.clip(guess @ residual[held_out] / (guess @ guess + _JITTER), 0, 1)
+    return lambda new: line @ with_intercept(new) + weight * forest(new)
 
 
 def fit_miceforest(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
@@ -43,16 +65,22 @@ def fit_miceforest(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.
     donors = np.setdiff1d(np.arange(len(y)), bag)
     if target.method or len(donors) < DONORS:  # a derived column, or too few rows for a tree
         return fit_native(x, y, target, rng)
-    forests = [_forest(x[:, bag], r[bag], int(rng.integers(2**31))) for r in target.responses(y)]
+    models = [_line_and_forest(x, response, bag, donors, rng) for response in target.responses(y)]
+    support, place, counts = np.unique(y, return_inverse=True, return_counts=True)
+    on_a_scale = (counts[place] < _POINT_MASS * len(y)) & (target.kind == "numeric")
 
     def predict(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(np.column_stack([forest(new) for forest in forests]), _JITTER)
+        return rng.normal(np.column_stack([model(new) for model in models]), _JITTER)
 
     tree = KDTree(predict(x[:, donors], rng))
 
     def draw(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        nearest = tree.query(predict(new, rng), k=DONORS)[1]
-        return y[donors[nearest[np.arange(len(nearest)), rng.integers(DONORS, size=len(nearest))]]]
+        wanted = predict(new, rng)
+        nearest = tree.query(wanted, k=DONORS)[1]
+        chosen = nearest[np.arange(len(wanted)), rng.integers(DONORS, size=len(wanted))]
+        # Donors are sparse in the tails, so each lends its residual in place of its value.
+        shift = (wanted - tree.data[chosen])[:, 0] * on_a_scale[donors[chosen]]
+        return support[np.searchsorted((support[1:] + support[:-1]) / 2, y[donors[chosen]] + shift)]
 
     return draw
 

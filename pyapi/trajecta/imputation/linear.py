@@ -45,10 +45,12 @@ def fit_pmm(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generat
     drawn, _ = draw_regression(lower, size, len(y), rng)
     predicted = best[0] + best[1:] @ x
     order = np.argsort(predicted)
-    ranked = predicted[order]
+    ranked, n_donors = predicted[order], min(DONORS, len(y))
+    # The nearest donors are a run of the ranking, which moves up by one at each of these points.
+    handovers = (ranked[n_donors:] + ranked[:-n_donors]) / 2
     # Discrete predictors give ties. All tied donors share the work, and Bayesian bootstrap weights
     # supply the uncertainty that drawing the coefficients cannot.
-    rises = np.diff(ranked) > _TIED
+    rises = ranked[1:] - ranked[:-1] > _TIED
     if tied := not rises.all():
         group = np.r_[0, np.cumsum(rises)]
         order = order[np.argsort(group * len(y) + order)]  # rounding must not decide the order
@@ -56,12 +58,11 @@ def fit_pmm(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generat
         edges = weight[np.r_[0, np.flatnonzero(rises) + 1, len(y)]]
 
     def draw(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        wanted = drawn[0] + drawn[1:] @ new
-        steps = rng.integers(min(DONORS, len(y)), size=len(wanted))
-        chosen = kernels.match(ranked, wanted, np.searchsorted(ranked, wanted), steps)
+        first = kernels.count_below(handovers, drawn[0] + drawn[1:] @ new)
+        chosen = first + rng.integers(n_donors, size=len(first))
         if tied:
             spot = rng.uniform(edges[group[chosen]], edges[group[chosen] + 1])
-            chosen = np.searchsorted(weight[1:-1], spot, side="right")
+            chosen = kernels.count_below(weight[1:-1], spot)
         return y[order[chosen]]
 
     return draw

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from trajecta.imputation import kernels
-from trajecta.imputation.linear import with_intercept
+from trajecta.imputation.arrays import Target
+from trajecta.imputation.linear import DONORS, with_intercept
 
 
 class Patients:
@@ -66,11 +67,30 @@ class MixedModel:
         )
         return cls(coefficients, ridge, sigma)
 
+    def fixed(self, x: np.ndarray) -> np.ndarray:
+        return self.coefficients[0] + self.coefficients[1:] @ x
+
     def effect(
         self, x: np.ndarray, y: np.ndarray, seen: np.ndarray, of: Patients, rng: np.random.Generator
     ) -> np.ndarray:
         """A draw of how far the patient lies from the population, at each row."""
-        residual = y - self.coefficients[0] - self.coefficients[1:] @ x
+        residual = y - self.fixed(x)
         moments, sums = of.effect_sums(residual[None, :], seen)
         level, slope = kernels.draw_effects(moments, sums, self.ridge, self.sigma, rng).T
         return level[of.subject] + slope[of.subject] * of.time
+
+
+def carried_beyond_donors(
+    drawn: np.ndarray, expected: np.ndarray, y: np.ndarray, y_expected: np.ndarray, target: Target
+) -> np.ndarray:
+    """Move a donor's value by as much as the gap's expectation lies beyond the outermost donors'.
+
+    Patients who drop out often go on to be worse than anyone observed. Matching alone would cap
+    them, and so flatten their slopes.
+    """
+    ranked = np.sort(y_expected)
+    beyond = expected - expected.clip(ranked[:DONORS].mean(), ranked[-DONORS:].mean())
+    beyond = (drawn + beyond).clip(*target.limits) - drawn
+    if target.step:
+        beyond = np.trunc(beyond / target.step) * target.step
+    return np.where(np.isin(drawn, y), drawn + beyond, drawn)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from trajecta.imputation.arrays import Event, Rows, Target
+from trajecta.imputation.kernels import regress
 from trajecta.imputation.linear import factor_of
 
 _DERIVED = 1e-3  # the unexplained share of variance below which a column restates others
@@ -19,6 +20,7 @@ class Plan:
     predictors: list[list[int]]  # for any pattern of gaps
     training_predictors: list[list[int]]
     events: list[Event]
+    feedback: bool  # without it, every round of a chain is a fresh draw, and one is enough
 
 
 class _Evidence:
@@ -41,7 +43,7 @@ class _Evidence:
         tolerance = _DERIVED * np.sum(lower[-1, 1:] ** 2)
         if lower[-1, -1] ** 2 > tolerance:
             return ()
-        slopes = np.linalg.lstsq(lower[1:-1, 1:-1].T, lower[-1, 1:-1])[0]
+        slopes = regress(lower, len(x) + 1, np.zeros(len(x) + 1))[1:]
         return tuple(np.unique(owner[slopes**2 * seen.sum() > tolerance]).tolist())
 
     @cached_property
@@ -103,4 +105,6 @@ def make_plan(targets: Sequence[Target], rows: Rows, chosen: Mapping[int, list[i
         [k for k in predictors[j] if not (k > j and together[j, k] and j in predictors[k])]
         for j in everything
     ]
-    return Plan(targets, predictors, training, events)
+    incomplete = evidence.gaps.any(axis=1)
+    feedback = any(k > j for j in everything if incomplete[j] for k in training[j])
+    return Plan(targets, predictors, training, events, feedback)

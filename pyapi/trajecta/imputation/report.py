@@ -86,4 +86,6 @@ def model_notes(layout: Layout, events: pd.DataFrame) -> list[str]:
         notes.append(f"These never vary within a patient, so each has one value: {constant}.")
     if layout.subject is not None and layout.time is None:
         notes.append("Patients differ in level only. Name time= to give each their own slope.")
+    if layout.time_is_inferred:
+        notes.append(f"Each patient has their own slope in {layout.time!r}, which looks like time.")
     return notes
