@@ -24,6 +24,7 @@ TABLE = pd.DataFrame(
         ("age >= 60", [0, 1, 1]),
         ("log(age)", np.log([50, 70, 60])),
         ("sex[m]", [1, 0, 1]),
+        ("C(sex)[T.m]", [1, 0, 1]),
         ("sex == 'f'", [0, 1, 0]),
         ("age:sex[m]", [50, 0, 60]),
         ("sex[m]:age > 55", [0, 0, 1]),
@@ -87,11 +88,10 @@ def test_a_cut_point_lines_up_with_the_formula(update):
         ({"log(marker)": 1}, "y ~ marker", r"'log\(marker\)' cannot be evaluated.*row \d+"),
         ({"age": 1}, "y ~ age + empty", "'empty' is empty in every row"),
         ({"age": 1}, "y ~ age + (1 | sex)", "no random part"),
-        ({"age": 1}, "event ~ age + twin", "Separation in 'event': twin"),
     ],
 )
 def test_a_model_that_does_not_suit_the_cohort(coefficients, formula, message, cohort, update):
-    table = cohort.assign(empty=np.nan, twin=cohort["event"] * (cohort["age"] > 65))
+    table = cohort.assign(empty=np.nan)
     with pytest.raises(tj.DataError, match=message):
         update(tj.PublishedModel({"Intercept": 0} | coefficients, n=300), formula, table)
 
@@ -102,7 +102,9 @@ def test_a_model_that_does_not_suit_the_cohort(coefficients, formula, message, c
         ({"coefficients": {"age": np.nan}}, "'age' is nan"),
         ({"coefficients": {}}, "no coefficients"),
         ({"std_errors": {"agee": 1}}, "'agee' has a published error but no coefficient"),
-        ({"std_errors": {"age": 0}}, "'age' must be positive"),
+        ({"std_errors": {"age": -1}}, "'age' is negative"),
+        ({"covariance": np.eye(1)}, "DataFrame labelled by term"),
+        ({"coefficients": {"const": 1, "Intercept": 1}}, "given twice"),
         ({"intervals": {"age": (1.1, 1.6)}}, "'age' does not hold its coefficient"),
         ({"coefficients": {"Intercept": -2.0}, "odds_ratios": True}, "goes in as odds"),
         ({"std_errors": {"age": 1}, "odds_ratios": True}, "either scale"),
@@ -123,3 +125,28 @@ def test_an_unlisted_category_is_not_taken_for_the_reference():
     model = tj.PublishedModel({"Intercept": 0, "stage[1]": 0, "stage[2]": 1}, family="gaussian")
     with pytest.raises(tj.DataError, match=r"'stage'.*3 in row 'c'"):
         model.predict(TABLE)
+
+
+def test_a_misspelt_category_is_not_taken_for_the_reference():
+    model = tj.PublishedModel({"Intercept": 0, "sex[m]": 1}, family="gaussian")
+    with pytest.raises(tj.DataError, match=r"'Male' in row 'a'.*list its reference"):
+        model.predict(TABLE[:1].assign(sex="Male"))
+
+
+def test_a_table_rounded_to_nothing_is_accepted(cohort, update):
+    intervals = pd.DataFrame({"lower": [1.05, 0.5], "upper": [1.05, 2]}, index=["age", "old[True]"])
+    published = tj.PublishedModel(
+        {"age": 1.05, "old[True]": 1.0}, intervals=intervals, odds_ratios=True
+    )
+    assert published.table()["rounding"]["age"] == pytest.approx(0.01 / 1.05 / np.sqrt(12))
+    model = update(published, "event ~ age + old + marker", cohort.assign(old=cohort["age"] > 70))
+    assert "The published reference for old is '0'." in model.notes_
+
+
+def test_the_published_model_bounds_what_the_cohort_separates(cohort, update):
+    table = cohort.assign(rare=(cohort["event"] == 1) & (cohort.index < 12))
+    published = tj.PublishedModel({"rare": 1.5}, std_errors={"rare": 0.3})
+    with pytest.warns(tj.SeparationWarning, match="rare predicts it"):
+        row = update(published, "event ~ rare + marker", table).summary().loc["rare"]
+    assert 1.3 < row["estimate"] < 2.5
+    assert row["sd"] < 1

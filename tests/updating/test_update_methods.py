@@ -84,7 +84,7 @@ def test_constrained_likelihood_equals_a_direct_maximisation(people, update):
         constraints={"type": "eq", "fun": constraints},
         options={"ftol": 1e-13, "maxiter": 500},
     )
-    exact = tj.PublishedModel({"Intercept": -0.2, "age": 0.6}, n=10**12)
+    exact = tj.PublishedModel({"Intercept": -0.2, "age": 0.6}, n=10**12, decimals=12)
     ours = update(exact, "event ~ age + marker", small, method="constrained").summary()
     np.testing.assert_allclose(ours["estimate"], best.x[:3], atol=1e-5)
 
@@ -187,3 +187,19 @@ def test_the_papers_procedure_runs_on_mice(people, publish, update):
     in_r, native = (update(published, method="paper", engine=e) for e in ("auto", "native"))
     assert in_r.engine_ == "mice"
     assert in_sds(in_r.summary(), native.summary()) < 1
+
+
+def test_rounding_a_coefficient_does_not_move_every_prediction(cohort, update):
+    """Age's true effect without the marker is 0.065, and either rounding is worth 0.3 at 60."""
+    for age in (0.06, 0.07):
+        published = tj.PublishedModel({"Intercept": -4.4, "age": age, "sex[male]": 0.6}, n=5000)
+        model = update(published)
+        assert model.compatibility_["p_value"].min() > 0.01
+        assert abs(model.predict(cohort)["mean"].mean() - cohort["y"].mean()) < cohort["y"].sem()
+
+
+def test_a_coefficient_that_the_study_barely_estimated_gets_little_weight(people, publish, update):
+    study = people(1000, 1)
+    study = pd.concat([study.query("sex == 'female'"), study.query("sex == 'male'")[:3]])
+    table = update(publish(study)).by_source(new_predictors=True)
+    assert (table["updated", "sd"] <= 1.01 * table["cohort only", "sd"]).all()

@@ -97,3 +97,10 @@ def test_simulated_cadasil_has_the_papers_figures():
     figures = [table["change"].mean(), table["change"].std(), effect]
     np.testing.assert_allclose(figures, [-1.7, 7.8, -1.4], atol=0.15)
     assert table["egfr_7_34"].mean() == pytest.approx(0.332, abs=0.005)
+
+
+def test_a_lone_category_stays_in_training(updater, cohort):
+    table = cohort.assign(site=np.where(cohort.index == 7, "rare", "usual"))
+    result = clone(updater).set_params(formula="y ~ age + sex + site").cross_validate(table, 3)
+    assert list(cohort.index.difference(result.predictions.index)) == [7]
+    assert result.scores.attrs["notes"] == ["1 row(s) were not scored: a rare category."]

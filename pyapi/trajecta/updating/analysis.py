@@ -41,6 +41,7 @@ class Update:
     residual_sd: float | None
     compatibility: pd.DataFrame
     synthetic_weight: float
+    separating: list[str]
     imputer: MultipleImputer | None  # the one whose engine filled gaps, if any did
 
 
@@ -66,10 +67,9 @@ def run_update(data: CohortData, plan: Plan, rng: np.random.Generator) -> Update
     fits = {COHORT: _own_fit(new), COHORT_OLD: _own_fit(old)}
 
     labels, x = list(data.terms.factors), designs[0][1]
-    complete_covariance = np.mean([cohort.full_covariance for cohort in old], axis=0)
-    published = sources.as_published(plan.published, labels, old[0], complete_covariance)
+    published = sources.as_published(plan.published, labels, old, data.overlap)
     coefficients = sources.completed_coefficients(published, x, data.y, data.binary)
-    fits[PUBLISHED] = _published_fit(published, coefficients, x, old[0])
+    fits[PUBLISHED] = _published_fit(published, coefficients, x)
     evidence = sources.without_overlap(published, old, data.overlap, plan.published.n)
     compatibility = sources.compatibility(evidence, fits[COHORT_OLD])
     if plan.separate_intercept:
@@ -89,9 +89,10 @@ def run_update(data: CohortData, plan: Plan, rng: np.random.Generator) -> Update
         for name, cohorts in ((UPDATED, new), (UPDATED_OLD, old)):
             fits[name] = _updated_fit(cohorts, evidence, plan, weight, rng)
 
+    separating = [design.labels[a] for a in sorted({a for c in new for a in c.separating})]
     variances = [residual_variance(z, data.y, fits[UPDATED].estimate) for z, _ in designs]
     residual_sd = None if data.binary else float(np.sqrt(np.mean(variances)))
-    return Update(design, fits, residual_sd, compatibility, float(weight), imputer)
+    return Update(design, fits, residual_sd, compatibility, float(weight), separating, imputer)
 
 
 def _own_fit(cohorts: Sequence[Cohort]) -> Pooled:
@@ -99,9 +100,7 @@ def _own_fit(cohorts: Sequence[Cohort]) -> Pooled:
     return Pooled.of(estimates, [cohort.full_covariance for cohort in cohorts], cohorts[0].df)
 
 
-def _published_fit(
-    published: sources.Evidence, coefficients: np.ndarray, x: np.ndarray, cohort: Cohort
-) -> Pooled:
+def _published_fit(published: sources.Evidence, coefficients: np.ndarray, x: np.ndarray) -> Pooled:
     spread = np.eye(x.shape[1])[:, published.places]
     if 0 not in published.places:  # a fitted intercept offsets the slopes' errors at the mean
         spread[0] = -x[:, published.places].mean(axis=0)

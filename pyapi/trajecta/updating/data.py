@@ -13,9 +13,9 @@ from trajecta.cohort.formula import Formula, columns_in, parse_formula
 from trajecta.cohort.ordering import canonical_order
 from trajecta.cohort.outcomes import Response
 from trajecta.errors import DataError, SettingError
-from trajecta.inference.separation import separating_columns
 from trajecta.updating.published import PublishedModel
 from trajecta.updating.published_terms import Terms
+from trajecta.updating.regression import standardised
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,12 @@ def read_cohort(
     terms = replace(terms, factors={INTERCEPT: []} | terms.factors)
     for name in [name for name in terms.sources if name not in formula.covariates][:1]:
         raise DataError(f"The published model uses {name!r}. Add it to the formula.", name)
-    for name in [name for name in needed if columns.is_blank(table[name]).all()][:1]:
-        raise DataError(f"Column {name!r} is empty in every row. Fill it in, or remove it.", name)
+    measured = ~columns.is_blank(table[needed[0]])
+    for name in [name for name in needed if columns.is_blank(table[name])[measured].all()][:1]:
+        raise DataError(
+            f"Column {name!r} is empty in every row that has an outcome. Fill it in, or remove it.",
+            name,
+        )
 
     family = published.known_family
     response = Response.learn(formula, table, None if family is None else family == "bernoulli")
@@ -71,6 +75,7 @@ def read_cohort(
     if np.nanmin(y) == np.nanmax(y):
         raise DataError(f"Outcome {response.name!r} is constant, so there is nothing to fit.")
     covariates = read_covariates(table, levels)
+    terms = terms.with_references(covariates[~np.isnan(y)])
     marked = _read_overlap(table[overlap]) if overlap else np.zeros(len(table), bool)
     content = [y, marked, *(covariates[name].array for name in covariates)]
     order, _ = canonical_order(np.arange(len(table)), pd.DataFrame(dict(enumerate(content))))
@@ -100,7 +105,7 @@ def checked_designs(
             name,
         )
     require_independent(z, design.labels, completed.index)
-    standard = np.column_stack([z[:, 0], (z[:, 1:] - z[:, 1:].mean(axis=0)) / z[:, 1:].std(axis=0)])
+    standard = standardised(z)
     misfit = np.linalg.norm(x - standard @ np.linalg.lstsq(standard, x)[0], axis=0)
     for term, column, error in zip(data.terms.factors, x.T, misfit, strict=True):
         if term != INTERCEPT and np.ptp(column) == 0:
@@ -114,12 +119,4 @@ def checked_designs(
                 "is written I(bpf < 0.863), and a numbered category C(stage)."
             )
     require_independent(x, list(data.terms.factors), completed.index)
-    if data.binary:
-        for places in separating_columns(standard, data.y, "bernoulli", intercept=True)[:1]:
-            terms = ", ".join(design.labels[a] for a in places)
-            raise DataError(
-                f"Separation in {name!r}: {terms} predicts it perfectly in some or all rows, so "
-                "the cohort cannot bound that effect. Merge rare categories, or remove the term.",
-                name,
-            )
     return z, x

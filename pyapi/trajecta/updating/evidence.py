@@ -11,7 +11,7 @@ from trajecta.cohort.design import INTERCEPT
 from trajecta.errors import DataError
 from trajecta.inference.pooling import Pooled
 from trajecta.updating.published import PublishedModel
-from trajecta.updating.regression import Cohort, fit_glm, mean_of
+from trajecta.updating.regression import Cohort, fit_glm, mean_of, slope_of, standardised
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +32,27 @@ class Evidence:
         return self.covariance + cohort_covariance[np.ix_(self.places, self.places)]
 
 
+def centre_of(covariance: np.ndarray) -> np.ndarray:
+    """The row of the design at which a fit's level is independent of its slopes."""
+    return np.append(1.0, -np.linalg.solve(covariance[1:, 1:], covariance[1:, 0]))
+
+
 def as_published(
-    published: PublishedModel, labels: Sequence[str], cohort: Cohort, own_covariance: np.ndarray
+    published: PublishedModel, labels: Sequence[str], cohorts: Sequence[Cohort], overlap: np.ndarray
 ) -> Evidence:
     """Papers rarely give correlations, so those come from the same model fitted to the cohort."""
-    table = published.table()
-    places = np.array([labels.index(name) for name in table.index])
-    own = own_covariance[np.ix_(places, places)]
+    table, n = published.table(), overlap.size
+    places = np.array([place for place, label in enumerate(labels) if label in table.index])
+    order = table.index.get_indexer([labels[place] for place in places])
+    table = table.iloc[order]
+    whole = np.mean([_covariance_like_the_study(cohort, overlap) for cohort in cohorts], axis=0)
+    own = whole[np.ix_(places, places)]
     ratios = table["sd"].to_numpy() / np.sqrt(np.diag(own))
     if np.isfinite(ratios).any():
         typical = np.nanmedian(ratios)
     elif published.n:
-        own_sd = np.sqrt(cohort.reduced_variance)
-        typical = np.sqrt(len(cohort.y) / published.n) * (published.residual_sd or own_sd) / own_sd
+        own_sd = np.sqrt(cohorts[0].reduced_variance)
+        typical = np.sqrt(n / published.n) * (published.residual_sd or own_sd) / own_sd
     else:
         raise DataError(
             "Nothing says how precise the published model is. Give its std_errors or intervals, "
@@ -53,9 +61,28 @@ def as_published(
     ratios = np.where(np.isnan(ratios), typical, ratios)
     covariance = own * np.outer(ratios, ratios)
     if published.covariance is not None:
-        covariance = published.covariance_matrix()
-    size = min(published.n or np.inf, len(cohort.y) / typical**2)
-    return Evidence(places, table["estimate"].to_numpy(), covariance, size)
+        covariance = published.covariance_matrix()[np.ix_(order, order)]
+    elif places[0] == 0:
+        # How the level's error goes with the slopes' rests on the study's unknown covariate
+        # means. Taking it as independent keeps a wrong guess from leaking into the slopes.
+        centre = centre_of(own)
+        level = centre @ covariance @ centre
+        covariance[0, 1:] = covariance[1:, 0] = -covariance[1:, 1:] @ centre[1:]
+        covariance[0, 0] = level - covariance[0, 1:] @ centre[1:]
+    covariance = covariance + np.diag(table["rounding"] ** 2)
+    return Evidence(places, table["estimate"].to_numpy(), covariance, published.n or n / typical**2)
+
+
+def _covariance_like_the_study(cohort: Cohort, overlap: np.ndarray) -> np.ndarray:
+    """For a fit to the cohort's number of people. Those from the study show its mix best."""
+    x = cohort.x[overlap]
+    if (
+        len(x) < 5 * x.shape[1]
+        or np.linalg.matrix_rank(standardised(cohort.x)[overlap]) < x.shape[1]
+    ):
+        return cohort.reduced_covariance
+    information = (x.T * slope_of(mean_of(x @ cohort.reduced, cohort.binary), cohort.binary)) @ x
+    return np.linalg.inv(information) * cohort.reduced_variance * overlap.mean()
 
 
 def completed_coefficients(

@@ -27,11 +27,6 @@ def with_covariance(
     return estimate, cohort.full_covariance - shared - shared.T + response @ response.T
 
 
-def trusted(cohort: Cohort, evidence: Evidence) -> np.ndarray:
-    """The published coefficients. A missing intercept is the one that then suits the cohort."""
-    return combined(cohort, replace(evidence, covariance=0 * evidence.covariance))
-
-
 def combined(cohort: Cohort, evidence: Evidence) -> np.ndarray:
     """The published model's coefficients from both sources, weighted by their precision."""
     return cohort.reduced + cohort.reduced_covariance[:, evidence.places] @ _pull(cohort, evidence)
@@ -49,7 +44,8 @@ def bayes(cohort: Cohort, evidence: Evidence) -> np.ndarray:
 
 
 def partial_regression(cohort: Cohort, evidence: Evidence) -> np.ndarray:
-    return _implying(cohort, trusted(cohort, evidence))
+    exact = replace(evidence, covariance=0 * evidence.covariance)
+    return _implying(cohort, combined(cohort, exact))
 
 
 def _implying(cohort: Cohort, target: np.ndarray) -> np.ndarray:

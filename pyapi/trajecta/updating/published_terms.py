@@ -13,6 +13,8 @@ from trajecta.cohort.expressions import Evaluator
 from trajecta.cohort.formula import Column, Expression, columns_in, parse_formula
 from trajecta.errors import DataError
 
+_TRUTH = {"False": "0", "True": "1"}  # booleans are read as numbers
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -29,32 +31,41 @@ class Terms:
     def sources(self) -> list[str]:
         return columns_in(*(f.expression for term in self.factors.values() for f in term))
 
+    def with_references(self, covariates: pd.DataFrame) -> "Terms":
+        """Take the one category that the paper leaves out for its reference. That is safe only if
+        all that it names occur as well; otherwise the odd one may be a misspelling."""
+        found = []
+        for name, named in self._categories().items():
+            if any(factor.expression == Column(name) for factor in self.references):
+                continue
+            labels = _labels(covariates[name]).dropna()
+            others = labels[~labels.isin(named)]
+            if len(others) and set(named) <= set(labels):
+                found.append(Factor(Column(name), others.mode()[0]))
+        return Terms(self.factors, self.references + found)
+
     def matrix(self, covariates: pd.DataFrame) -> np.ndarray:
         """``covariates`` are floats and categoricals, with no gaps."""
-        self._require_known_categories(covariates)
+        for name, named in self._categories().items():
+            columns.refuse(
+                covariates[name],
+                ~_labels(covariates[name]).isin(named),
+                "value(s) in a category that the published model does not cover",
+                f"It covers {named}. Match the spellings, or list its reference category with no "
+                f"effect, as in '{name}[reference]': 0.",
+            )
         matrix = np.ones((len(covariates), len(self.factors)))
         for place, (name, term) in enumerate(self.factors.items()):
             for factor in term:
                 matrix[:, place] *= _values(name, factor, covariates)
         return matrix
 
-    def _require_known_categories(self, covariates: pd.DataFrame) -> None:
-        """A category that the paper does not name is its reference, and there is only one."""
-        every = [factor for term in self.factors.values() for factor in term] + self.references
-        for name in columns_in(*(f.expression for f in every if f.level is not None)):
-            if name not in covariates:
-                continue
-            named = [f.level for f in every if f.expression == Column(name)]
-            labels = _labels(covariates[name])
-            others = labels[~labels.isin(named)]
-            if not any(f.expression == Column(name) for f in self.references) and len(others):
-                named.append(others.mode()[0])
-            columns.refuse(
-                covariates[name],
-                ~labels.isin(named),
-                "value(s) in a category that the published model does not cover",
-                f"With its reference, it covers {named}: recode the column, or correct the names.",
-            )
+    def _categories(self) -> dict[str, list[str]]:
+        named: dict[str, list[str]] = {}
+        for factor in [f for term in self.factors.values() for f in term] + self.references:
+            if factor.level is not None and str(factor.expression) in self.sources:
+                named.setdefault(str(factor.expression), []).append(factor.level)
+        return named
 
 
 def read_terms(names: Sequence[str], references: Sequence[str], table: pd.DataFrame) -> Terms:
@@ -80,7 +91,7 @@ def _factors(name: str, known: Collection[str]) -> list[Factor]:
     match = re.fullmatch(r"`?(.+?)`?\[([^\]]+)\]", name)
     parts = re.findall(r"(?:`[^`]*`|\[[^\]]*\]|[^:])+", name)  # split at colons outside these
     if match and (match[1] in known or len(parts) == 1):
-        return [Factor(Column(match[1]), match[2])]
+        return [Factor(Column(match[1]), _TRUTH.get(match[2], match[2]))]
     if len(parts) > 1:
         return [factor for part in parts for factor in _factors(part.strip(), known)]
     try:
@@ -91,7 +102,8 @@ def _factors(name: str, known: Collection[str]) -> list[Factor]:
 
 def _labels(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
-    return pd.Series(np.array([level_label(value) for value in values], dtype=object)[codes])
+    labels = [_TRUTH.get(label, label) for label in map(level_label, values)]
+    return pd.Series(np.array([*labels, None], dtype=object)[codes])
 
 
 def _values(name: str, factor: Factor, covariates: pd.DataFrame) -> np.ndarray:
@@ -103,7 +115,8 @@ def _values(name: str, factor: Factor, covariates: pd.DataFrame) -> np.ndarray:
         raise DataError(
             f"{problem}: column {column.name!r} holds categories, such as "
             f"{columns.shown(column.iloc[0])} in row {columns.shown(column.index[0])}. Name the "
-            f"one that it applies to, as in '{column.name}[{column.iloc[0]}]'.",
+            f"one that it applies to, as in "
+            f"'{column.name}[{level_label(column.cat.categories[-1])}]'.",
             str(column.name),
         )
     evaluator = Evaluator()

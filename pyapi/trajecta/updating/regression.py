@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from trajecta.errors import EngineError
+from trajecta.inference.separation import separating_columns
 
 
 def mean_of(eta: np.ndarray, binary: bool) -> np.ndarray:
@@ -16,6 +17,11 @@ def mean_of(eta: np.ndarray, binary: bool) -> np.ndarray:
 def slope_of(mean: np.ndarray, binary: bool) -> np.ndarray:
     """The mean's derivative in the linear predictor."""
     return mean * (1 - mean) if binary else np.ones(mean.shape)
+
+
+def standardised(x: np.ndarray) -> np.ndarray:
+    """The first column is the intercept."""
+    return np.column_stack([x[:, 0], (x[:, 1:] - x[:, 1:].mean(axis=0)) / x[:, 1:].std(axis=0)])
 
 
 def fit_glm(
@@ -53,9 +59,13 @@ class Cohort:
     reduced_covariance: np.ndarray
     cross_covariance: np.ndarray  # of the two fits, which share their data
     reduced_variance: float  # of the residuals; 1 if binary
+    separating: list[int]  # columns of z that predict a binary outcome perfectly
 
     @classmethod
     def fit(cls, z: np.ndarray, x: np.ndarray, y: np.ndarray, binary: bool) -> Self:
+        sets = separating_columns(standardised(z), y, "bernoulli", True) if binary else []
+        if sets:  # Clogg et al. (1991): one more patient per coefficient, with the average outcome
+            y = y + (y.mean() - y) * z.shape[1] / (len(y) + z.shape[1])
         full, reduced = fit_glm(z, y, binary), fit_glm(x, y, binary)
         mean, coarse = mean_of(z @ full, binary), mean_of(x @ reduced, binary)
         noise = slope_of(mean, binary) * (1.0 if binary else residual_variance(z, y, full))
@@ -75,6 +85,7 @@ class Cohort:
             reduced_covariance=(x_influence * (noise + omitted)) @ x_influence.T,
             cross_covariance=(z_influence * noise) @ x_influence.T,
             reduced_variance=1.0 if binary else float(noise[0] + omitted),
+            separating=[column for columns in sets for column in columns],
         )
 
     @property

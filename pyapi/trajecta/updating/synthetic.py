@@ -1,11 +1,12 @@
 """The synthetic-data method of Gu et al. (2019), weighted by the published study's size."""
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import expit
 
 from trajecta.imputation import impute_block
-from trajecta.updating.evidence import Evidence
-from trajecta.updating.methods import Method, trusted
+from trajecta.updating.evidence import Evidence, centre_of
+from trajecta.updating.methods import Method
 from trajecta.updating.regression import Cohort, fit_glm
 
 
@@ -54,7 +55,27 @@ def synthetic_data(cohort: Cohort, weight: float, replicates: int, seed: int) ->
         return fit_glm(design, np.append(y, outcomes), cohort.binary, weights, start=cohort.full)
 
     error = fit_with(cohort.reduced) - cohort.full
-    return lambda evidence: fit_with(trusted(cohort, evidence)) - error
+    return lambda evidence: fit_with(_generating(cohort, evidence, weight / (n + weight))) - error
+
+
+def _generating(cohort: Cohort, evidence: Evidence, share: float) -> np.ndarray:
+    """The published coefficients, moved towards the cohort's wherever they are too imprecise to
+    deserve the synthetic rows' ``share`` of the fit: a predictor rare in that study, or rounding.
+
+    The level and the slopes are treated apart, so that an intercept never biases a slope.
+    """
+    own, slopes = cohort.reduced_covariance, evidence.slopes()
+    centre, move = centre_of(own), np.zeros(len(own))
+    if slopes.places.size:
+        total = slopes.gap_covariance(own)
+        deserved, axes = eigh(own[1:, 1:], total)
+        gap = axes.T @ (slopes.estimate - cohort.reduced[1:])
+        move[1:] = total @ axes @ (np.minimum(deserved / share, 1) * gap)
+        move[0] = -centre[1:] @ move[1:]
+    if 0 in evidence.places:
+        deserved = centre @ own @ centre / (centre @ evidence.gap_covariance(own) @ centre)
+        move[0] += min(deserved / share, 1) * centre @ (evidence.estimate - cohort.reduced)
+    return cohort.reduced + move
 
 
 def _new_directions(residuals: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

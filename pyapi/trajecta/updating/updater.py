@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from trajecta.cohort.design import INTERCEPT, Design
-from trajecta.errors import SettingError, TrajectaWarning
+from trajecta.errors import SeparationWarning, SettingError, TrajectaWarning
 from trajecta.imputation.imputer import MultipleImputer
 from trajecta.inference import storage
 from trajecta.inference.mcmc import require_count
@@ -174,6 +175,7 @@ class ModelUpdater(BaseEstimator):
         result.predictions.index = table.index[result.predictions.index]
         engine = validation.in_a_loop(plans[0]).imputer.engine
         unscored = {"no outcome": len(table) - data.y.size, "overlap": data.overlap.sum()}
+        unscored["a rare category"] = len(table) - len(result.predictions) - sum(unscored.values())
         notes = [
             f"{count} row(s) were not scored: {why}." for why, count in unscored.items() if count
         ]
@@ -244,8 +246,8 @@ class ModelUpdater(BaseEstimator):
             table = fit.summary(self._design.labels if has_new else self._published_labels)
             if name == analysis.PUBLISHED:  # only what the paper gave, not what was filled in
                 given = self.published.table()
-                table = table.loc[given.index]
-                table.loc[given["sd"].isna(), ["sd", "p_value"]] = np.nan
+                p_value = 2 * stats.norm.sf((given["estimate"] / given["sd"]).abs())
+                table = given.assign(p_value=p_value)
             tables[heading] = table[["estimate", "sd", "p_value"]].rename(self._as_in_formula)
         return self._stamped(Summary(pd.concat(tables, axis=1)))
 
@@ -276,6 +278,17 @@ class ModelUpdater(BaseEstimator):
             )
         elif shared := counts["also_in_published_study"]:
             notes.append(f"{shared} patient(s) who were also in the published study count once.")
+        for factor in data.terms.references:
+            notes.append(f"The published reference for {factor.expression} is {factor.level!r}.")
+        if self.published.table()["sd"].isna().any():
+            notes.append("Standard errors that were not published assume a case mix like this one.")
+        if update.separating:
+            notes.append(
+                f"Separation in {data.response.name}: {', '.join(update.separating)} predicts it "
+                "perfectly in some of the cohort. A weak prior keeps the fit finite, so a new "
+                "predictor's estimate then shows its sign, not its size."
+            )
+            warnings.warn(notes[-1], SeparationWarning, stacklevel=3)
         own_intercept = self.separate_intercept or INTERCEPT not in self.published.table().index
         if own_intercept:
             notes.append("The intercept is the cohort's own.")

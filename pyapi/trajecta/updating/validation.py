@@ -64,10 +64,12 @@ def validate(
         raise DataError("Nobody is left to score: every patient was in the published study.")
     fold = np.full(data.y.size, -1)
     fold[scored] = subject_folds(np.arange(scored.size), folds.n_folds, rng)
+    _keep_rare_values_in_training(data, fold)
     inner, plans = replace(folds, n_jobs=1, progress=False), [in_a_loop(plan) for plan in plans]
     jobs = [
         delayed(_score_fold)(data[fold != number], data[fold == number], plans, inner, stream)
         for number, stream in enumerate(rng.spawn(folds.n_folds))
+        if (fold == number).any()
     ]
     errors, predictions = [], []
     with progress_bar("Cross-validating", len(jobs), folds.progress) as bar:
@@ -78,6 +80,15 @@ def validate(
     by_model = pd.concat(errors).groupby(["model", "coefficients"], sort=False)
     scores = Summary(by_model.mean().join(by_model.std().add_suffix("_sd")))
     return PredictionErrors(scores, pd.concat(predictions).sort_index())
+
+
+def _keep_rare_values_in_training(data: CohortData, fold: np.ndarray) -> None:
+    """A category whose rows all lie in one fold could not be fitted without them."""
+    for _, column in data.covariates.items():
+        if column.dtype == "category" or column.nunique() == 2:
+            for rows in column.groupby(column.array, observed=True).indices.values():
+                if np.ptp(fold[rows]) == 0:
+                    fold[rows] = -1
 
 
 def _score_fold(
