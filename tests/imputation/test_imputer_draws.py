@@ -155,6 +155,12 @@ def test_predictors_can_be_named_or_given_as_a_matrix(engine):
     assert abs(named.completed_[0][table["v"].isna()].corr().loc["x", "v"]) < 0.1
 
 
+def test_a_copy_of_a_complete_column_is_restored_exactly():
+    table = with_gaps("numeric", 50)[0]
+    copied = table.assign(copy=12 * table["x"][10:])
+    np.testing.assert_allclose(impute(copied, m=1).completed_[0]["copy"], 12 * table["x"])
+
+
 def test_the_forest_follows_curves_and_floors():
     rng = np.random.default_rng(0)
     x = rng.normal(size=2000)

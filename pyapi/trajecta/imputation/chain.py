@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from trajecta.imputation.arrays import Fit, Imputation, Rows, Target
+from trajecta.imputation.kernels import gather
 from trajecta.imputation.native import fit_native
 from trajecta.imputation.patients import MixedModel, Patients, carried_beyond_donors
 from trajecta.imputation.plan import Plan
 from trajecta.inference.threads import Advance
 
 _NEW_ROW_ROUNDS = 4  # per training round: the models are fixed, so rounds are cheap
+
+Model = Callable[["Chain", np.random.Generator], np.ndarray]
 
 
 class Frame:
@@ -30,6 +33,10 @@ class Frame:
         if self.patients and self.targets[j].per_patient:
             return by_row[self.patients.first_row]
         return by_row
+
+    def places(self, variables: Sequence[int]) -> np.ndarray:
+        """Where their terms lie among all terms."""
+        return np.array([place for k in variables for place in self.spans[k]], dtype=int)
 
     def observed(self, j: int) -> np.ndarray:
         return self.by_unit(j, self.values[j])[self.seen[j]]
@@ -51,59 +58,64 @@ class Chain:
         self.values[j, rows] = drawn
         self.terms[frame.spans[j].start : frame.spans[j].stop, rows] = frame.targets[j].terms(drawn)
 
-    def design(self, j: int, predictors: Sequence[int]) -> np.ndarray:
-        """The terms that predict variable ``j``, for each of its units."""
-        frame, patients = self.frame, self.frame.patients
-
-        def terms_of(per_patient: bool) -> np.ndarray:
-            members = (k for k in predictors if frame.targets[k].per_patient == per_patient)
-            return self.terms[[place for k in members for place in frame.spans[k]]]
-
-        varying = terms_of(per_patient=False)
-        if patients is None:
-            return varying
-        constant, means = terms_of(per_patient=True), patients.means(varying)
+    def _design(self, j: int, predictors: Sequence[int], patients: Patients) -> np.ndarray:
+        """In a visit table, the terms that predict variable ``j``, for each of its units."""
+        frame = self.frame
+        constants = [k for k in predictors if frame.targets[k].per_patient]
+        constant = self.terms[frame.places(constants)]
+        varying = self.terms[frame.places([k for k in predictors if k not in constants])]
+        means = patients.means(varying)
         if frame.targets[j].per_patient:
             slopes = [patients.slopes(varying)] if patients.timed else []
             return np.vstack([constant[:, patients.first_row], means, *slopes])
         trends = [patients.time, constant * patients.time] if patients.timed else []
         return np.vstack([varying, constant, means[:, patients.subject], *trends])
 
-    def learn(
-        self, j: int, predictors: Sequence[int], fit: Fit, rng: np.random.Generator
-    ) -> Callable[["Chain", np.random.Generator], np.ndarray]:
+    def _terms_at(self, j: int, predictors: Sequence[int], units: np.ndarray) -> np.ndarray:
+        if patients := self.frame.patients:
+            return self._design(j, predictors, patients).take(units, axis=1)
+        return gather(self.terms, self.frame.places(predictors), units)
+
+    def learn(self, j: int, predictors: Sequence[int], fit: Fit, rng: np.random.Generator) -> Model:
         """Draw a model from this chain's observed values. It can impute any chain's gaps."""
         frame, target = self.frame, self.frame.targets[j]
-        x = self.design(j, predictors)
+        if frame.patients and not target.per_patient:
+            return self._learn_from_visits(j, predictors, fit, rng)
+        x = self._terms_at(j, predictors, frame.seen[j])
+        # Not every engine can do without predictors.
+        draw = (fit if len(x) else fit_native)(x, frame.observed(j), target, rng)
+        return lambda chain, rng: draw(chain._terms_at(j, predictors, chain.frame.unseen[j]), rng)
+
+    def _learn_from_visits(
+        self, j: int, predictors: Sequence[int], fit: Fit, rng: np.random.Generator
+    ) -> Model:
+        """The patient's own effects, drawn from mixed models, join the predictors."""
+        frame, target = self.frame, self.frame.targets[j]
         mixed: list[MixedModel] = []
 
-        def effects(chain: Chain, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        def terms_and_effects(chain: Chain, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
             seen, patients = ~chain.frame.gaps[j], chain.frame.patients
             assert patients
-            pairs = zip(mixed, target.responses(chain.values[j]), strict=True)
-            return np.array([model.effect(x, y, seen, patients, rng) for model, y in pairs])
+            x, responses = chain._design(j, predictors, patients), target.responses(chain.values[j])
+            if not mixed:  # the first call, which is on the training rows
+                mixed.extend(MixedModel.draw(x, y, seen, patients, rng) for y in responses)
+            pairs = zip(mixed, responses, strict=True)
+            return x, np.array([model.effect(x, y, seen, patients, rng) for model, y in pairs])
 
-        if frame.patients and not target.per_patient:
-            seen, responses = ~frame.gaps[j], target.responses(self.values[j])
-            mixed += [MixedModel.draw(x, y, seen, frame.patients, rng) for y in responses]
-            own = effects(self, x, rng)
-            scale = np.sqrt(np.mean(own[:, seen] ** 2, axis=1, keepdims=True))
-            x = np.vstack([x, own / scale])
-        if not len(x):  # nothing to learn from, which not every engine can bear
-            fit = fit_native
-        known, y = x.take(frame.seen[j], axis=1), frame.observed(j)
-        draw = fit(known, y, target, rng)
+        own, y = terms_and_effects(self, rng), frame.observed(j)
+        known, effects = (part.take(frame.seen[j], axis=1) for part in own)
+        scale = np.sqrt(np.mean(effects**2, axis=1, keepdims=True))
+        draw = fit(np.vstack([known, effects / scale]), y, target, rng)
+        y_expected = mixed[0].fixed(known) + effects[0]
 
         def impute(chain: Chain, rng: np.random.Generator) -> np.ndarray:
-            terms = x if chain is self else chain.design(j, predictors)
-            if mixed and chain is not self:
-                terms = np.vstack([terms, effects(chain, terms, rng) / scale])
-            terms = terms.take(chain.frame.unseen[j], axis=1)
-            drawn = draw(terms, rng)
-            if mixed and target.kind == "numeric" and target.method is None:
-                new, old = (mixed[0].fixed(t[:-1]) + t[-1] * scale[0] for t in (terms, known))
-                return carried_beyond_donors(drawn, new, y, old, target)
-            return drawn
+            parts = own if chain is self else terms_and_effects(chain, rng)
+            x, effects = (part.take(chain.frame.unseen[j], axis=1) for part in parts)
+            drawn = draw(np.vstack([x, effects / scale]), rng)
+            if target.kind != "numeric" or target.method:
+                return drawn
+            expected = mixed[0].fixed(x) + effects[0]
+            return carried_beyond_donors(drawn, expected, y, y_expected, target)
 
         return impute
 

@@ -18,6 +18,17 @@ _kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @_kernel
+def gather(matrix: ndarray, rows: ndarray, columns: ndarray) -> ndarray:
+    """matrix[ix_(rows, columns)], several times faster."""
+    part = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        row = matrix[rows[i]]
+        for k in range(len(columns)):
+            part[i, k] = row[np.uint64(columns[k])]
+    return part
+
+
+@_kernel
 def factor(gram: ndarray) -> ndarray:
     """The lower Cholesky factor, with a column of zeros for each aliased column."""
     size = len(gram)

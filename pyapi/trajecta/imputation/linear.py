@@ -17,8 +17,13 @@ def with_intercept(x: np.ndarray, *more: np.ndarray) -> np.ndarray:
 
 def factor_of(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The factor of the cross-products of an intercept, the terms and ``y``."""
-    terms = with_intercept(x, y)
-    return kernels.factor(terms @ terms.T)
+    ends = np.ones((2, len(y)))  # x is not copied beside them: fresh memory costs more than this
+    ends[1] = y
+    gram, step = np.empty((len(x) + 2,) * 2), len(x) + 1
+    gram[1:-1, 1:-1], gram[::step, ::step] = x @ x.T, ends @ ends.T
+    gram[::step, 1:-1] = ends @ x.T
+    gram[1:-1, 0] = gram[0, 1:-1]  # only the lower triangle is read
+    return kernels.factor(gram)
 
 
 def draw_regression(

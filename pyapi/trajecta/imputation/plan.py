@@ -34,7 +34,7 @@ class _Evidence:
         """The columns of which ``k`` is a linear function, if it is missing wherever they are."""
         seen, earlier = ~self.gaps[k], np.flatnonzero(self.within[:k, k]).tolist()
         owner = np.repeat(earlier, [self.targets[j].width for j in earlier])
-        if self.targets[k].kind != "numeric" or not self.gaps[earlier].any():
+        if self.targets[k].kind != "numeric" or seen.all() or not earlier:
             return ()
         if seen.sum() <= len(owner) + _SPARE_ROWS:
             return ()
