@@ -92,7 +92,7 @@ def holds_numbers(column: pd.Series) -> bool:
     return kind in numbers or column.dtype.kind in "mM" or kind in {"date", "datetime"}
 
 
-def refuse_numbers_as_text(column: pd.Series) -> None:
+def refuse_numbers_as_text(column: pd.Series, if_categories: str) -> None:
     """A stray code turns a numeric column into text, which must not pass as categories."""
     values = pd.Series(column[~is_blank(column)].unique()).astype(object)
     if holds_numbers(values):
@@ -102,7 +102,7 @@ def refuse_numbers_as_text(column: pd.Series) -> None:
         return
     # "10 mg" and "60-69" name a few categories, but many such values are measurements or dates.
     if text.str.fullmatch(_LOOKS_NUMERIC if few else r"\s*[<>]?-?\d.*").mean() >= 0.5:
-        remedy = f"If they are categories, write C({column.name}) in the formula."
+        remedy = f"If they are categories, {if_categories}."
         try:
             numeric_column(column)
         except DataError as error:

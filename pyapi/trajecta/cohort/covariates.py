@@ -22,7 +22,7 @@ def learn_levels(table: pd.DataFrame, formulas: Sequence[Formula]) -> dict[str, 
             levels[name] = None
             continue
         if name not in marked:
-            columns.refuse_numbers_as_text(column)
+            columns.refuse_numbers_as_text(column, f"write C({name}) in the formula")
         levels[name] = columns.levels_of(column)
     return levels
 

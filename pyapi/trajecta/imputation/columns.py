@@ -16,7 +16,7 @@ from trajecta.cohort.columns import (
     numeric_column,
     refuse_numbers_as_text,
 )
-from trajecta.errors import DataError, SettingError
+from trajecta.errors import SettingError
 from trajecta.imputation.arrays import Kind, Target
 from trajecta.imputation.kernels import count_below
 
@@ -53,16 +53,8 @@ def unusable(column: pd.Series, n_units: int) -> str | None:
 
 
 def _refuse_numbers_as_text(column: pd.Series) -> None:
-    try:
-        refuse_numbers_as_text(column)
-    except DataError as error:
-        problem = str(error).partition(" If they are categories")[0]  # there is no formula here
-        raise DataError(
-            f"{problem} If they are categories, make the column categorical. To leave it as it "
-            f"is, pass methods={{{column.name!r}: None}}.",
-            error.column,
-            error.rows,
-        ) from None
+    leave = f"To leave it as it is, pass methods={{{column.name!r}: None}}"
+    refuse_numbers_as_text(column, f"make the column categorical. {leave}")
 
 
 def _lowest(numbers: np.ndarray) -> float:
