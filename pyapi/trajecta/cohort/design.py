@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from trajecta.cohort.bases import Basis, Polynomials, Spline
 from trajecta.cohort.columns import level_codes, levels_of, shown
 from trajecta.cohort.expressions import CATEGORY_MARKERS, Evaluator
 from trajecta.cohort.formula import (
@@ -19,7 +18,6 @@ from trajecta.cohort.formula import (
     Formula,
     Term,
     parse_formula,
-    parts_of,
 )
 from trajecta.errors import DataError
 
@@ -86,21 +84,18 @@ class Design:
             "formula": self.formula.text,
             "levels": {str(factor): levels for factor, levels in self.levels.items()},
             "names": {str(factor): names for factor, names in self.names.items()},
-            "bases": {str(call): vars(basis) for call, basis in self.evaluator.learned.items()},
+            "bases": self.evaluator.to_state(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         formula = parse_formula(state["formula"])
-        parts: dict[str, Any] = {str(p): p for p in parts_of(*formula.factors, *formula.offsets)}
-        learned: dict[Call, Basis] = {
-            parts[call]: (Spline if "knots" in fields else Polynomials)(**fields)
-            for call, fields in state["bases"].items()
-        }
+        evaluator = Evaluator.from_state(state["bases"], *formula.factors, *formula.offsets)
+        parts = {str(factor): factor for factor in formula.factors}
         levels, names = (
             {parts[k]: v for k, v in state[key].items()} for key in ("levels", "names")
         )
-        return cls._assemble(formula, Evaluator(learned), levels, names)
+        return cls._assemble(formula, evaluator, levels, names)
 
     @property
     def has_intercept(self) -> bool:

@@ -3,14 +3,14 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from trajecta.cohort import bases
 from trajecta.cohort.columns import refuse
-from trajecta.cohort.formula import Call, Column, Constant, Expression, columns_in
+from trajecta.cohort.formula import Call, Column, Constant, Expression, columns_in, parts_of
 from trajecta.errors import DataError
 
 CATEGORY_MARKERS = ("C", "factor", "as.factor")
@@ -52,6 +52,19 @@ class Evaluator:
     """Learns knots, centres and the like from the first table that it sees, and keeps them."""
 
     learned: dict[Call, bases.Basis] = field(default_factory=dict)
+
+    def to_state(self) -> dict[str, Any]:
+        return {str(call): vars(basis) for call, basis in self.learned.items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], *expressions: Expression) -> Self:
+        calls = {str(part): part for part in parts_of(*expressions) if isinstance(part, Call)}
+        return cls(
+            {
+                calls[text]: (bases.Spline if "knots" in fields else bases.Polynomials)(**fields)
+                for text, fields in state.items()
+            }
+        )
 
     def numbers(self, expression: Expression, table: pd.DataFrame) -> np.ndarray:
         """Finite values: a vector, or a matrix for a basis. The table has no gaps."""

@@ -1,5 +1,6 @@
 """The estimator that users see."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -13,7 +14,7 @@ from trajecta.cohort.columns import refuse, require_columns
 from trajecta.cohort.formula import columns_in, parse_formulas
 from trajecta.cohort.future import Times, read_times
 from trajecta.errors import DataError, SettingError
-from trajecta.glmm import notes, sampling
+from trajecta.glmm import notes, sampling, state
 from trajecta.glmm.arrays import Draws, OutcomeArrays
 from trajecta.glmm.forecast import map_batches, read_request
 from trajecta.glmm.imputed import arrays_like, with_covariates_filled
@@ -23,6 +24,7 @@ from trajecta.glmm.posterior import label_draws
 from trajecta.glmm.priors import Priors
 from trajecta.glmm.specification import TrainingData, prepare
 from trajecta.glmm.standardised import standardise
+from trajecta.inference import storage
 from trajecta.inference.forecasting import ForecastDraws, Forecaster
 from trajecta.inference.mcmc import Run, Sampling, pool_runs
 from trajecta.inference.randomness import RandomState, generator
@@ -127,8 +129,7 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         return self._fit(data, [arrays_like(data.specification, table) for table in others])
 
     def _prepare(self, visits: pd.DataFrame, recorded: pd.DataFrame | None = None) -> TrainingData:
-        kinds = {"priors": Priors, "sampling": Sampling, "mixak_defaults": MixakDefaults}
-        for name, kind in kinds.items():
+        for name, kind in state.SETTING_CLASSES.items():
             if not isinstance(getattr(self, name), kind | None):
                 raise SettingError(f"{name} must be a trajecta.{kind.__name__}(...), or None.")
         if self.mixak_defaults and (self.priors or self.sampling):
@@ -198,7 +199,7 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         self.families_ = {outcome.name: outcome.family.name for outcome in outcomes}
         self.separation_, self.notes_ = separated, remarks
         self._scalings, self._diagnosis = scalings, run.diagnosis
-        self._pooled = Draws.unpack(np.concatenate(run.draws), arrays)
+        self._draws, self._correlated = Draws.unpack(run.draws, arrays), bool(self.correlated)
         self._forecast_seed = int(rng.integers(2**63))
         self._overdispersed = notes.overdispersion_notes(
             outcomes, arrays, self._choose(5, rng), rng
@@ -249,6 +250,18 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         visits.attrs.update(provenance)
         return visits
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which holds no patient rows. ``trajecta.load`` reads it, without R."""
+        storage.save(self, path)
+
+    def to_state(self) -> dict[str, Any]:
+        self._provenance()
+        return state.to_state(self)
+
+    @classmethod
+    def from_state(cls, saved: dict[str, Any]) -> Self:
+        return state.from_state(cls, saved)
+
     def map_forecast_draws(
         self,
         reduce: Callable[[ForecastDraws], Result],
@@ -269,9 +282,9 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         )
 
     def _choose(self, n_draws: int, rng: np.random.Generator) -> Draws:
-        pooled = self._pooled
-        chosen = np.sort(np.resize(rng.permutation(len(pooled.sigma)), n_draws))
-        return Draws(pooled.coefficients[chosen], pooled.sigma[chosen], pooled.covariance[chosen])
+        draws, (n_chains, length) = self._draws, self._draws.sigma.shape[:2]
+        chosen = np.divmod(np.sort(np.resize(rng.permutation(n_chains * length), n_draws)), length)
+        return Draws(draws.coefficients[chosen], draws.sigma[chosen], draws.covariance[chosen])
 
     def _provenance(self) -> dict[str, Any]:
         if not hasattr(self, "draws_"):

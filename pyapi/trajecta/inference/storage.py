@@ -18,7 +18,14 @@ from trajecta.errors import FileError
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
-_KINDS = ("ModelUpdater", "PublishedModel")  # public classes with to_state and from_state
+_KINDS = ("ModelUpdater", "MultivariateGLMM", "PublishedModel")  # have to_state and from_state
+
+
+def saved_settings(estimator: Any) -> dict[str, Any]:
+    """A generator given as ``random_state`` has moved on since the fit, so it is left out."""
+    settings = estimator.get_params(deep=False)
+    seeded = isinstance(settings["random_state"], int | np.integer)
+    return settings if seeded else settings | {"random_state": None}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -29,6 +36,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         if isinstance(value, np.ndarray):
             arrays.append(value)
             return {"$array": f"{len(arrays)}.npy"}
+        if isinstance(value, range):
+            return list(value)
         if isinstance(value, np.generic):
             return value.item()
         if isinstance(value, pd.Interval):

@@ -188,10 +188,7 @@ class ModelUpdater(BaseEstimator):
 
     def to_state(self) -> dict[str, Any]:
         self._fit(analysis.UPDATED)
-        settings = self.get_params(deep=False) | {"published": self.published.to_state()}
-        settings["replicates"] = np.asarray(self.replicates).tolist()
-        if not isinstance(self.random_state, int | np.integer):
-            settings["random_state"] = None
+        settings = storage.saved_settings(self) | {"published": self.published.to_state()}
         return {
             "settings": settings,
             "results": {name: getattr(self, name) for name in _SAVED},

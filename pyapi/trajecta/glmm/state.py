@@ -1,0 +1,73 @@
+"""A fitted model as plain values and arrays, for saving. It holds no subject IDs or rows."""
+
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from trajecta.cohort.design import Design
+from trajecta.cohort.expressions import Evaluator
+from trajecta.cohort.motion import Motion
+from trajecta.cohort.outcomes import Response
+from trajecta.glmm.arrays import Draws
+from trajecta.glmm.mixak_defaults import MixakDefaults
+from trajecta.glmm.posterior import label_draws
+from trajecta.glmm.priors import Priors
+from trajecta.glmm.scaling import Scaling
+from trajecta.glmm.specification import Outcome, Specification
+from trajecta.inference.families import FAMILIES
+from trajecta.inference.mcmc import Diagnosis, Sampling
+from trajecta.inference.storage import saved_settings
+
+SETTING_CLASSES = {"priors": Priors, "sampling": Sampling, "mixak_defaults": MixakDefaults}
+_PLAIN = (
+    "converged_", "n_iter_", "engine_", "engine_version_", "families_", "separation_", "notes_",
+    "_n_imputations", "_forecast_seed", "_overdispersed",
+)  # fmt: skip
+
+
+def to_state(model: Any) -> dict[str, Any]:
+    settings, spec = saved_settings(model), model.specification_
+    outcomes = [
+        {
+            "family": outcome.family.name,
+            "design": outcome.design.to_state(),
+            "levels": outcome.response.levels,
+            "bases": outcome.response.evaluator.to_state(),
+            "scaling": vars(scaling),
+        }
+        for outcome, scaling in zip(spec.outcomes, model._scalings, strict=True)
+    ]
+    return {
+        "settings": settings | {n: settings[n] and asdict(settings[n]) for n in SETTING_CLASSES},
+        "results": {name: getattr(model, name) for name in _PLAIN},
+        "specification": vars(spec) | {"outcomes": outcomes, "motion": vars(spec.motion)},
+        "correlated": model._correlated,
+        "draws": vars(model._draws),
+        "diagnosis": vars(model._diagnosis),
+        "row_counts": model.row_counts_.to_dict("tight"),
+    }
+
+
+def from_state(cls: type, state: dict[str, Any]) -> Any:
+    settings, spec = state["settings"], state["specification"]
+    nested = {n: settings[n] and kind(**settings[n]) for n, kind in SETTING_CLASSES.items()}
+    model = cls(**settings | nested)
+    for name in _PLAIN:
+        setattr(model, name, state["results"][name])
+    outcomes = [_outcome(saved) for saved in spec["outcomes"]]
+    rebuilt = {"outcomes": outcomes, "motion": Motion(**spec["motion"])}
+    model.specification_ = Specification(**spec | rebuilt)
+    model._scalings = [Scaling(**saved["scaling"]) for saved in spec["outcomes"]]
+    model._draws, model._correlated = Draws(**state["draws"]), state["correlated"]
+    model._diagnosis = Diagnosis(**state["diagnosis"])
+    model.draws_ = label_draws(model._draws, outcomes, model._scalings, model._correlated)
+    model.row_counts_ = pd.DataFrame.from_dict(state["row_counts"], "tight")
+    return model
+
+
+def _outcome(saved: dict[str, Any]) -> Outcome:
+    design = Design.from_state(saved["design"])
+    left = design.formula.response
+    response = Response(left, Evaluator.from_state(saved["bases"], left), saved["levels"])
+    return Outcome(response, FAMILIES[saved["family"]], design)
