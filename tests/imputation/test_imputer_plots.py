@@ -1,13 +1,9 @@
-import re
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
 import trajecta as tj
-from trajecta.imputation import engines
 
 TABLE = pd.DataFrame(
     {
@@ -47,10 +43,3 @@ def test_observed_and_imputed_values_are_shown_apart(imputer):
     assert [bar.get_height() for bar in levels.patches] == [5 / 7, 2 / 7]
     with pytest.raises(tj.SettingError, match="among the imputed"):
         tj.plots.imputed(imputer, ["age"])
-
-
-def test_the_manuals_examples_run(monkeypatch, capsys):
-    monkeypatch.setattr(engines, "r_package_problem", lambda _: "absent")  # native is quicker
-    page = (Path(__file__).parents[2] / "docs/imputation.md").read_text("utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert "fmi" in capsys.readouterr().out

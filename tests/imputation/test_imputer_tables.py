@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 import trajecta as tj
 from trajecta.imputation import engines
 
+pytestmark = pytest.mark.filterwarnings("ignore:Column 'constant' has one value")
 every_engine = pytest.mark.parametrize(
     "engine", ["native", "sklearn", "miceforest", pytest.param("mice", marks=pytest.mark.r("mice"))]
 )

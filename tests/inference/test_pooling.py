@@ -69,3 +69,19 @@ def test_series_are_matched_by_label():
 def test_bad_input(estimates, variances):
     with pytest.raises(tj.DataError):
         tj.pool(estimates, variances)
+
+
+def test_other_statsmodels_fits():
+    table = completed_tables()[0].assign(site=np.arange(60) % 6, level=np.arange(60) % 3)
+    table["y"] += table["site"]
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": table["site"]}, "use_t": True}
+    clustered = smf.ols("y ~ x", table).fit(**options)
+    assert tj.pool(fit for fit in [clustered] * 2)["df"].max() == pytest.approx(5 * 6 / 8)
+    for fit, labels in [
+        (smf.mixedlm("y ~ x", table, groups="site").fit(), ["Intercept", "x"]),
+        (smf.phreg("np.exp(y) ~ x + b", table).fit(), ["x", "b"]),
+        (smf.mnlogit("level ~ 0 + x", table).fit(disp=False), ["x[0]", "x[1]"]),
+    ]:
+        pooled = tj.pool([fit, fit])
+        assert list(pooled.index) == labels
+        np.testing.assert_allclose(pooled["estimate"], np.ravel(fit.params)[: len(labels)])

@@ -155,7 +155,16 @@ def impute_new_rows(
     """Each variable has its own seed, so its model is the same whatever the new rows hold."""
     chain = Chain(frame)
     rngs = np.random.default_rng(seed).spawn(len(plan.targets))
-    models = {j: trained.learn(j, plan.predictors[j], fit, rngs[j]) for j in frame.incomplete}
+
+    def learn(j: int) -> Model:
+        plain = trained.learn(j, plan.predictors[j], fit, rngs[j])
+        if not (totals := plan.totals[j]):
+            return plain
+        informed = trained.learn(j, sorted(plan.predictors[j] + totals), fit, rngs[j])
+        unknown = frame.by_unit(j, frame.gaps[totals].any(axis=0))[frame.unseen[j]]
+        return lambda chain, rng: np.where(unknown, plain(chain, rng), informed(chain, rng))
+
+    models = {j: learn(j) for j in frame.incomplete}
     _start(chain, trained, plan, rngs)
     for _ in range(rounds * _NEW_ROW_ROUNDS if len(models) > 1 else 1):
         for j, impute in models.items():

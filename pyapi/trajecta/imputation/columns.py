@@ -31,7 +31,7 @@ SUITS: dict[str, tuple[Kind, ...]] = {
     "midastouch": ("numeric",),
 }
 _DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
-_FEW_LEVELS, MANY_LEVELS = 4, 50
+_FEW_LEVELS, _FEW_CATEGORIES, MANY_LEVELS = 4, 12, 50
 _TIES_AT_A_FLOOR = 3
 
 
@@ -45,7 +45,8 @@ def unusable(column: pd.Series, n_units: int) -> str | None:
     if column.cat.ordered if categorical else holds_numbers(column):
         return None
     n_levels = column.nunique()
-    if n_levels > max(n_units / 2, _FEW_LEVELS) or (n_levels > MANY_LEVELS and not categorical):
+    few = _FEW_CATEGORIES if categorical else _FEW_LEVELS
+    if n_levels > max(n_units / 2, few) or (n_levels > MANY_LEVELS and not categorical):
         if is_blank(column).any():  # a stray code must not stop a measurement being imputed
             _refuse_numbers_as_text(column)
         return "identifiers or free text"

@@ -52,6 +52,14 @@ def _log_probabilities(coefficients: np.ndarray, terms: np.ndarray) -> np.ndarra
 
 
 def fit_multinomial(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
+    probabilities = draw_multinomial(x, y, target, rng)
+    return lambda new, rng: draw_levels(probabilities(new)[:-1].cumsum(axis=0), rng)
+
+
+def draw_multinomial(
+    x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator
+) -> Callable[[np.ndarray], np.ndarray]:
+    """One draw of the model, as a function that gives each level's probability."""
     terms, weight = with_intercept(x), rng.standard_exponential(len(y))
     counts = (y == np.arange(target.n_levels)[:, None]) * weight
     size, root = len(terms), terms * np.sqrt(weight)
@@ -74,12 +82,7 @@ def fit_multinomial(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random
     start[:, 0] = np.log(totals[1:] / totals[0])
     prior_sd = np.tile(np.r_[_INTERCEPT_SD, np.full(len(x), SLOPE_SD)], target.width)
     drawn = _maximise(objective, start.ravel(), prior_sd)
-
-    def draw(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        p = np.exp(_log_probabilities(drawn, with_intercept(new)))
-        return draw_levels(p[:-1].cumsum(axis=0), rng)
-
-    return draw
+    return lambda new: np.exp(_log_probabilities(drawn, with_intercept(new)))
 
 
 def fit_ordered(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:

@@ -29,7 +29,8 @@ class MultipleImputer(BaseEstimator):
         ``"mice"``, ``"native"``, ``"miceforest"``, ``"sklearn"``, or ``"auto"``: mice if it is
         installed and suits the table, and otherwise native.
     n_imputations, n_iterations
-        How many completed tables, and how many rounds over the columns for each.
+        How many completed tables, and how many rounds over the columns for each: by default 5, or
+        20 with ``subject``, where outcomes that are missing together settle more slowly.
     methods
         By column, one of mice's ``"pmm"``, ``"norm"``, ``"logreg"``, ``"polyreg"``, ``"polr"``,
         ``"cart"`` and ``"midastouch"``, or None to leave it out of everything. A single name
@@ -68,7 +69,7 @@ class MultipleImputer(BaseEstimator):
         engine: str = "auto",
         *,
         n_imputations: int = 20,
-        n_iterations: int = 5,
+        n_iterations: int | None = None,
         methods: Methods = None,
         predictors: Mapping[Any, Sequence[Hashable]] | pd.DataFrame | None = None,
         subject: Hashable | None = None,
@@ -99,7 +100,7 @@ class MultipleImputer(BaseEstimator):
         encoded = layout.encode(table, canonical=True)
         plan = make_plan(targets, encoded.rows, chosen)
         frame, rng = Frame(plan.targets, encoded.rows), generator(self.random_state)
-        rngs, rounds = rng.spawn(self.n_imputations), self.n_iterations if plan.feedback else 1
+        rngs, rounds = rng.spawn(self.n_imputations), self._rounds if plan.feedback else 1
         imputations = engines.impute(engine, frame, plan, rounds, rngs, self.n_jobs, self.progress)
 
         self._layout, self._plan, self._frame, self._engine = layout, plan, frame, engine
@@ -130,7 +131,7 @@ class MultipleImputer(BaseEstimator):
 
         def impute(i: int, advance: Advance) -> np.ndarray:
             trained = Chain(self._frame, self._filled[i])
-            filled = impute_new_rows(frame, trained, plan, fit, self.n_iterations, (self._seed, i))
+            filled = impute_new_rows(frame, trained, plan, fit, self._rounds, (self._seed, i))
             advance(1)
             return filled
 
@@ -141,11 +142,19 @@ class MultipleImputer(BaseEstimator):
     def fit_transform(self, table: pd.DataFrame, y: None = None) -> list[pd.DataFrame]:
         return self.fit(table).completed_
 
+    @property
+    def _rounds(self) -> int:
+        default = 5 if self.subject is None else 20
+        return default if self.n_iterations is None else self.n_iterations
+
     def _check_settings(self) -> None:
         if self.engine not in engines.NAMES:
             raise SettingError(f"engine must be one of {engines.NAMES}, not {self.engine!r}.")
-        for name in ("n_imputations", "n_iterations"):
-            if not isinstance(count := getattr(self, name), Integral) or count < 1:
+        for name, count in {
+            "n_imputations": self.n_imputations,
+            "n_iterations": self._rounds,
+        }.items():
+            if not isinstance(count, Integral) or count < 1:
                 raise SettingError(f"{name} must be a whole number from 1, not {count!r}.")
         if self.n_jobs == 0:
             raise SettingError("n_jobs must be a number of threads, or -1 for one per core.")

@@ -121,8 +121,9 @@ class Layout:
                 gaps = ~np.isin(codes, codes[~gaps])
             found.append((Column.learn(column, named.get(name), for_numbers, per_patient), gaps))
 
-        # Fewest gaps first, and columns that are missing together side by side.
-        found.sort(key=lambda pair: (pair[1].sum(), str(pair[0].name)))
+        # Fewest gaps first, and columns that are missing together side by side. Among those a
+        # total has more distinct values than its items, so it comes last and is the derived one.
+        found.sort(key=lambda pair: (pair[1].sum(), len(pair[0].support), str(pair[0].name)))
         patterns: dict[bytes, list[Column]] = {}
         for column, gaps in found:
             patterns.setdefault(gaps.tobytes(), []).append(column)

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from trajecta.imputation.arrays import Draw, Target
-from trajecta.imputation.discrete import SLOPE_SD, draw_levels
+from trajecta.imputation.discrete import SLOPE_SD, draw_levels, draw_multinomial
 from trajecta.imputation.linear import DONORS, draw_regression, factor_of, with_intercept
 from trajecta.imputation.native import fit_native
 
@@ -43,17 +43,39 @@ def _forest(x: np.ndarray, y: np.ndarray, seed: int) -> Predict:
     return lambda new: model.predict(new.T, num_threads=1)
 
 
-def _line_and_forest(
-    x: np.ndarray, y: np.ndarray, bag: np.ndarray, held_out: np.ndarray, rng: np.random.Generator
+def _correction(
+    x: np.ndarray,
+    residual: np.ndarray,
+    bag: np.ndarray,
+    held_out: np.ndarray,
+    rng: np.random.Generator,
 ) -> Predict:
-    """A forest alone flattens trends, so it models a line's residuals, as far as that helps."""
-    line, _ = draw_regression(factor_of(x, y), len(x) + 1, len(y), rng)
-    residual = y - line @ with_intercept(x)
+    """A forest alone flattens trends, so it models residuals, as far as that helps."""
     forest = _forest(x[:, bag], residual[bag], int(rng.integers(2**31)))
     guess = forest(x[:, held_out])
     guess -= guess.mean()
     weight = np.clip(guess @ residual[held_out] / (guess @ guess + _JITTER), 0, 1)
-    return lambda new: line @ with_intercept(new) + weight * forest(new)
+    return lambda new: weight * forest(new)
+
+
+def _fit_levels(
+    x: np.ndarray,
+    y: np.ndarray,
+    target: Target,
+    bag: np.ndarray,
+    held_out: np.ndarray,
+    rng: np.random.Generator,
+) -> Draw:
+    """Levels come from corrected probabilities, since matching on those weakens their effects."""
+    probabilities = draw_multinomial(x, y, target, rng)
+    residuals = (y == np.arange(target.n_levels)[:, None]) - probabilities(x)
+    corrections = [_correction(x, residual, bag, held_out, rng) for residual in residuals]
+
+    def draw(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        p = np.maximum(probabilities(new) + [correct(new) for correct in corrections], _JITTER)
+        return draw_levels((p / p.sum(axis=0))[:-1].cumsum(axis=0), rng)
+
+    return draw
 
 
 def fit_miceforest(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.Generator) -> Draw:
@@ -65,12 +87,16 @@ def fit_miceforest(x: np.ndarray, y: np.ndarray, target: Target, rng: np.random.
     donors = np.setdiff1d(np.arange(len(y)), bag)
     if target.method or len(donors) < DONORS:  # a derived column, or too few rows for a tree
         return fit_native(x, y, target, rng)
-    models = [_line_and_forest(x, response, bag, donors, rng) for response in target.responses(y)]
+    if target.kind in ("binary", "nominal"):
+        return _fit_levels(x, y, target, bag, donors, rng)
+    (response,) = target.responses(y)
+    line, _ = draw_regression(factor_of(x, response), len(x) + 1, len(y), rng)
+    correct = _correction(x, response - line @ with_intercept(x), bag, donors, rng)
     support, place, counts = np.unique(y, return_inverse=True, return_counts=True)
     on_a_scale = (counts[place] < _POINT_MASS * len(y)) & (target.kind == "numeric")
 
     def predict(new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(np.column_stack([model(new) for model in models]), _JITTER)
+        return rng.normal((line @ with_intercept(new) + correct(new))[:, None], _JITTER)
 
     tree = KDTree(predict(x[:, donors], rng))
 

@@ -19,6 +19,7 @@ class Plan:
     targets: list[Target]
     predictors: list[list[int]]  # for any pattern of gaps
     training_predictors: list[list[int]]
+    totals: list[list[int]]  # derived from each variable, so predictors only where observed
     events: list[Event]
     feedback: bool  # without it, every round of a chain is a fresh draw, and one is enough
 
@@ -83,11 +84,11 @@ class _Evidence:
 def make_plan(targets: Sequence[Target], rows: Rows, chosen: Mapping[int, list[int]]) -> Plan:
     """``chosen`` holds the predictors that the user named."""
     evidence, everything = _Evidence(targets, rows), range(len(targets))
-    targets, events, derived = list(targets), [], set()
+    targets, events, derived = list(targets), [], {}
     # A total and its items would only confirm each other's starting values, for ever.
     for k in everything:
         if k not in chosen and (sources := evidence.sources(k)):
-            derived.add(k)
+            derived[k] = sources
             targets[k] = replace(targets[k], method=targets[k].method or "norm")
             events.append(Event(k, "Predicts no other column, being a linear function of", sources))
 
@@ -100,11 +101,14 @@ def make_plan(targets: Sequence[Target], rows: Rows, chosen: Mapping[int, list[i
             events.append(Event(j, "Too few observed values to be predicted from", dropped))
 
     # Columns that are missing together are drawn jointly, each given only those before it.
-    together = evidence.within & evidence.within.T
+    # That would lose what a later column says at the patient's other visits.
+    whole = np.array([rows.subject is None or target.per_patient for target in targets], dtype=bool)
+    together = evidence.within & evidence.within.T & whole
     training = [
         [k for k in predictors[j] if not (k > j and together[j, k] and j in predictors[k])]
         for j in everything
     ]
     incomplete = evidence.gaps.any(axis=1)
     feedback = any(k > j for j in everything if incomplete[j] for k in training[j])
-    return Plan(targets, predictors, training, events, feedback)
+    totals = [[k for k in derived if j in derived[k] and j not in chosen] for j in everything]
+    return Plan(targets, predictors, training, totals, events, feedback)

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from trajecta.cohort.columns import is_blank
 from trajecta.errors import TrajectaWarning
 from trajecta.imputation.arrays import Event, Imputation
 from trajecta.imputation.layout import LEFT_ALONE, Layout
@@ -62,7 +63,7 @@ def trace_table(
 
 
 def skipped_notes(layout: Layout, table: pd.DataFrame) -> list[str]:
-    """Gaps that stay get a warning too, unless the user asked for that."""
+    """Gaps that no model fills get a warning too, unless the user asked for that."""
     notes = []
     for name, reason in layout.skipped.items():
         notes.append(f"Column {name!r} is neither imputed nor a predictor: {reason}.")
@@ -74,6 +75,13 @@ def skipped_notes(layout: Layout, table: pd.DataFrame) -> list[str]:
                     f"methods={{{name!r}: None}} to accept this."
                 )
                 warnings.warn(f"{notes[-1]} {remedy}", TrajectaWarning, stacklevel=3)
+    for column in layout.constants:
+        if column.name in table.columns and (n_gaps := is_blank(table[column.name]).sum()):
+            notes.append(
+                f"Column {column.name!r} has one value, which now fills its {n_gaps} gap(s). If a "
+                "blank means no, as with a tick box, recode the blanks first."
+            )
+            warnings.warn(notes[-1], TrajectaWarning, stacklevel=3)
     return notes
 
 

@@ -1,6 +1,6 @@
 """Rubin's rules, for estimates from several imputed tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -73,11 +73,13 @@ def pool(
     ``fmi``, the fraction of missing information.
     """
     if variances is None:
+        fits = list(fits) if isinstance(fits, Iterable) else [fits]
         if not all(hasattr(fit, "params") and hasattr(fit, "bse") for fit in fits):
             raise DataError("Pass fitted statsmodels results, or estimates with their variances.")
         if df is None:
-            df = min((getattr(fit, "df_resid", np.inf) for fit in fits), default=np.inf)
-        fits, variances = [fit.params for fit in fits], [fit.bse**2 for fit in fits]
+            df = min(map(_residual_df, fits), default=np.inf)
+        variances = [_labelled(fit, fit.bse) ** 2 for fit in fits]
+        fits = [_labelled(fit, fit.params) for fit in fits]
     estimates, variances = _by_imputation(fits), _by_imputation(variances)
     if len(estimates) < 2:
         raise DataError(f"Pooling needs at least two imputations, not {len(estimates)}.")
@@ -99,6 +101,23 @@ def pool(
     covariances = [np.diag(row) for row in variances.to_numpy()]
     pooled = Pooled.of(estimates, covariances, np.inf if df is None else df)
     return pooled.summary(estimates.columns, level)
+
+
+def _residual_df(fit: Any) -> float:
+    """A cluster-robust fit has about as many as it has clusters."""
+    return getattr(fit, "df_resid_inference", None) or getattr(fit, "df_resid", np.inf)
+
+
+def _labelled(fit: Any, values: Any) -> pd.Series:
+    if isinstance(values, pd.DataFrame):  # one equation per level
+        values = values.stack()
+        return values.set_axis([f"{term}[{level}]" for term, level in values.index])
+    values = pd.Series(values)
+    if hasattr(fit, "fe_params"):  # a mixed model's other entries are ratios, not variances
+        values = values.iloc[: len(fit.fe_params)]
+    names = getattr(getattr(fit, "model", None), "exog_names", None) or []
+    unnamed = isinstance(values.index, pd.RangeIndex) and len(names) == len(values)
+    return values.set_axis(names) if unnamed else values
 
 
 def _by_imputation(values: Any) -> pd.DataFrame:
