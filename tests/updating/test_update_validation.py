@@ -99,8 +99,30 @@ def test_simulated_cadasil_has_the_papers_figures():
     assert table["egfr_7_34"].mean() == pytest.approx(0.332, abs=0.005)
 
 
-def test_a_lone_category_stays_in_training(updater, cohort):
-    table = cohort.assign(site=np.where(cohort.index == 7, "rare", "usual"))
+@pytest.mark.parametrize("values", [("rare", "usual"), (1, 0)])
+def test_a_lone_category_stays_in_training(values, updater, cohort):
+    table = cohort.assign(site=np.where(cohort.index == 7, *values))
     result = clone(updater).set_params(formula="y ~ age + sex + site").cross_validate(table, 3)
     assert list(cohort.index.difference(result.predictions.index)) == [7]
     assert result.scores.attrs["notes"] == ["1 row(s) were not scored: a rare category."]
+
+
+@pytest.mark.parametrize("method", ["synthetic", "paper"])
+def test_the_cadasil_analysis_runs_end_to_end(method):
+    formula = tj.datasets.CADASIL_FORMULA
+    study = smf.ols(
+        formula.removesuffix("+ egfr_7_34"), tj.datasets.simulate_cadasil(290, random_state=1)
+    ).fit()
+    names = {"I(bpf < 0.863)[T.True]": "bpf < 0.863"}
+    published = tj.PublishedModel(
+        study.params.rename(names), std_errors=study.bse.rename(names), n=290
+    )
+    table = tj.datasets.simulate_cadasil(random_state=0)
+    table.loc[::20, "lacunes"] = np.nan
+    model = tj.ModelUpdater(
+        formula, published, method=method, n_imputations=3, engine="native", random_state=0
+    )
+    assert model.fit(table).with_and_without()["without", "estimate"].isna().sum() == 1
+    sources = model.by_source()
+    assert (sources["updated", "sd"] < sources["cohort only", "sd"]).all()
+    assert model.cross_validate(table, 3).scores["rmspe"].between(6.5, 9).all()

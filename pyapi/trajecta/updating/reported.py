@@ -75,7 +75,9 @@ def _term(name: Any) -> str:
     """One spelling for the intercept, and statsmodels' ``C(sex)[T.male]`` as ``sex[male]``."""
     if str(name).lower() in _INTERCEPT_NAMES:
         return INTERCEPT
-    return re.sub(r"\bC\((\w+)\)\[", r"\1[", str(name)).replace("[T.", "[")
+    return re.sub(r"\bC\((\w+)\)\[", r"\1[", str(name).replace(")[T.True]", ")")).replace(
+        "[T.", "["
+    )
 
 
 def _labelled(covariance: Any) -> pd.DataFrame:

@@ -86,7 +86,8 @@ def _keep_rare_values_in_training(data: CohortData, fold: np.ndarray) -> None:
     """A category whose rows all lie in one fold could not be fitted without them."""
     for _, column in data.covariates.items():
         if column.dtype == "category" or column.nunique() == 2:
-            for rows in column.groupby(column.array, observed=True).indices.values():
+            codes, values = pd.factorize(column)
+            for rows in codes == np.arange(len(values))[:, None]:
                 if np.ptp(fold[rows]) == 0:
                     fold[rows] = -1
 
