@@ -34,7 +34,7 @@ def replace_demo(monkeypatch):
 
 @pytest.fixture
 def no_r(monkeypatch):
-    monkeypatch.setattr("trajecta.inference.r_engines.status", lambda: RStatus(None, "No R."))
+    monkeypatch.setattr("trajecta.inference.engines.status", lambda: RStatus(None, "No R."))
 
 
 def test_version():
@@ -109,7 +109,7 @@ def test_doctor_gives_versions():
 
 @pytest.mark.r
 def test_a_missing_package_comes_with_its_remedy(monkeypatch):
-    monkeypatch.setattr("trajecta.inference.r_engines.package_version", lambda name: None)
+    monkeypatch.setattr("trajecta.inference.engines.package_version", lambda name: None)
     assert re.search(r"^mixak +missing .*`trajecta install-r`", trajecta("doctor").stdout, re.M)
     assert 'install.packages("renv")' in trajecta("install-r").stderr
 

@@ -1,9 +1,6 @@
 """Say which engines work, and how to get the others."""
 
-from importlib.metadata import version
-
-from trajecta.inference.r_engines import r_package_problem
-from trajecta_bridge import package_version, status
+from trajecta.inference.engines import native_version, r_engine_version, r_package_problem
 
 
 def engine_report() -> str:
@@ -17,10 +14,10 @@ def _native_state() -> str:
         import numba
     except (ImportError, OSError) as error:
         return f"missing  numba does not load ({error}). Run `pip install --upgrade numba`."
-    return f"works    trajecta {version('trajecta')}, numba {numba.__version__}"
+    return f"works    {native_version()}, numba {numba.__version__}"
 
 
 def _r_state(package: str) -> str:
     if problem := r_package_problem(package):
         return f"missing  {problem}"
-    return f"works    {package} {package_version(package)}, R {status().r_version}"
+    return f"works    {r_engine_version(package)}"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import trajecta_rscripts
 from trajecta.errors import EngineError
-from trajecta.inference.r_engines import r_package_problem
+from trajecta.inference.engines import r_package_problem
 from trajecta_bridge import BridgeError, own_library, run_script
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from trajecta.inference.mcmc import require_count
 from trajecta.inference.randomness import RandomState, generator
+from trajecta.settings import require_count
 
 CADASIL_FORMULA = (
     "change ~ male + age + rankin_3 + balance + gait + lacunes + microbleeds + I(bpf < 0.863) "

@@ -5,13 +5,12 @@ multivariate generalized linear mixed-effect model". No patient's data is used.
 """
 
 from itertools import combinations
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from trajecta.errors import SettingError
+from trajecta.settings import require_count
 
 _SOURCE = "Simulated data, not real patients; shaped by Tables 1 and 2 of Wang et al. (2017)."
 
@@ -78,8 +77,7 @@ def simulate_parkinsons(
     negative. Their means follow from Table 2 and are not Table 1's: at entry ``updrs2`` averages
     about 11 against 9.0, and ``updrs1`` about 17 against 10.9.
     """
-    if not isinstance(n_subjects, Integral) or n_subjects < 1:
-        raise SettingError(f"n_subjects is {n_subjects!r}. Give a whole number, 1 or more.")
+    require_count("n_subjects", n_subjects, 1)
     rng = np.random.default_rng(random_state)
 
     # Those last in a random queue leave first, which makes dropout monotone and its size exact.

@@ -19,13 +19,13 @@ from trajecta.evaluation.scores import compare_aucs, score_forecasts
 from trajecta.glmm.model import MultivariateGLMM
 from trajecta.glmm.notes import data_notes
 from trajecta.glmm.specification import Specification
-from trajecta.inference.forecasting import ForecastDraws, require_level
-from trajecta.inference.mcmc import require_count
+from trajecta.inference.forecasting import ForecastDraws
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.summary import Summary
 from trajecta.progress import progress_bar
 from trajecta.scoring import crps
 from trajecta.scoring.folds import subject_folds
+from trajecta.settings import require_count, require_level
 
 LAST_VALUE = "last value"
 _N_DRAWS = 1000
@@ -99,7 +99,8 @@ def cross_validate(
     table = visits.reset_index(drop=True)
     time = numeric_column(table[spec.time])
     observed = pd.DataFrame({outcome.name: outcome.read(table) for outcome in spec.outcomes})
-    content = pd.concat([pd.Series(time), observed, read_covariates(table, spec.levels)], axis=1)
+    covariates = read_covariates(table, spec.levels)
+    content = [time, *observed.to_numpy().T, *(covariates[name] for name in covariates)]
     order, subject = canonical_order(subject_codes(table[spec.subject]), content)
     earlier = _is_history(subject, time, history_visits, origin)
     later = ~earlier & ~np.isnan(time) & observed.notna().any(axis=1).to_numpy()
@@ -219,7 +220,7 @@ def _forecast_fold(
             refused |= dict.fromkeys(at.index[lost], reason)
             at = at[~lost]
     forecasts = pd.concat(parts).assign(**labels) if parts else pd.DataFrame()
-    engine = model.summary().attrs["engine"]
+    engine = f"{model.engine_} ({model.engine_version_})"
     return _Fold(forecasts, refused, model.converged_, list(model.separation_), engine)
 
 

@@ -74,11 +74,12 @@ def read_request(
         columns.refuse(history[spec.time], untimed, "empty time(s)", "Fill in or drop those rows.")
     require_covariates(future, at[spec.subject], list(spec.levels), spec.motion)
 
-    content = pd.concat([past.covariates, future.covariates])
-    content.columns = range(content.shape[1])
-    content["time"] = np.concatenate([past.time, future.time])
-    for k, y in enumerate(values):
-        content[f"y{k}"] = np.concatenate([y, np.full(len(at), np.nan)])
+    covariates = pd.concat([past.covariates, future.covariates])
+    content = [
+        *(covariates[name] for name in covariates),
+        np.concatenate([past.time, future.time]),
+        *np.pad(values, [(0, 0), (0, len(at))], constant_values=np.nan),
+    ]
     order, subject = canonical_order(np.concatenate([past.subject, future.subject]), content)
     earlier, places = order[order < len(history)], order[order >= len(history)] - len(history)
 

@@ -10,7 +10,7 @@ from trajecta.errors import EngineError
 from trajecta.glmm.arrays import OutcomeArrays, OutcomePrior
 from trajecta.glmm.scaling import Scaling
 from trajecta.inference.families import FAMILIES
-from trajecta.inference.mcmc import require_count
+from trajecta.settings import require_count
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from trajecta.glmm.mixak import unsupported
 from trajecta.glmm.mixak_defaults import MixakDefaults
 from trajecta.glmm.posterior import label_draws
 from trajecta.glmm.priors import Priors
+from trajecta.glmm.scaling import Scaling
 from trajecta.glmm.specification import TrainingData, prepare
 from trajecta.glmm.standardised import standardise
 from trajecta.inference import storage
@@ -29,6 +31,7 @@ from trajecta.inference.forecasting import ForecastDraws, Forecaster
 from trajecta.inference.mcmc import Run, Sampling, pool_runs
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.summary import Summary, summarise_draws
+from trajecta.settings import require_jobs
 
 Result = TypeVar("Result")
 
@@ -134,8 +137,7 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
                 raise SettingError(f"{name} must be a trajecta.{kind.__name__}(...), or None.")
         if self.mixak_defaults and (self.priors or self.sampling):
             raise SettingError("mixak_defaults replaces priors and sampling. Leave those unset.")
-        if self.n_jobs == 0:
-            raise SettingError("n_jobs must be a number of threads, or -1 for one per core.")
+        require_jobs(self.n_jobs)
         moves = self.moves_with_time or {}
         return prepare(self.formulas, self.families or {}, self.time, moves, visits, recorded)
 
@@ -170,12 +172,8 @@ class MultivariateGLMM(Forecaster, BaseEstimator):
         rng = generator(self.random_state)
         plan = literal or self.sampling or Sampling()
         runs: list[Run] = []
-        for raw in [data.outcomes, *other_imputations]:
-            scaled = (
-                [scaling.apply(one) for scaling, one in zip(scalings, raw, strict=True)]
-                if runs
-                else arrays
-            )
+        others = (list(map(Scaling.apply, scalings, raw)) for raw in other_imputations)
+        for scaled in chain([arrays], others):
             problems = [
                 priors.problem(block, [part.prior for part in parts[members]])
                 for members, block in sampling.independent_blocks(scaled, self.correlated)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
-from importlib.metadata import version
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from trajecta.glmm import mixak
 from trajecta.glmm.arrays import Draws, OutcomeArrays, Problem, spans
 from trajecta.glmm.mixak_defaults import MixakDefaults
 from trajecta.glmm.native import native_chains
+from trajecta.inference.engines import native_version, r_engine_version, r_package_problem
 from trajecta.inference.mcmc import Chain, Diagnosis, Run, Sampling, run_to_convergence
-from trajecta.inference.r_engines import r_package_problem
 from trajecta.inference.threads import Advance
 from trajecta.progress import progress_bar
-from trajecta_bridge import package_version, status
 
 Reported = Callable[[np.ndarray], np.ndarray]
 
@@ -36,9 +34,8 @@ def choose_engine(name: str, beyond_mixak: str | None) -> Engine:
     if name == "mixak" and (problem := r_package_problem("mixAK")):
         raise EngineError(f"The mixak engine is not available. {problem} Or use engine='native'.")
     if name == "native" or beyond_mixak or r_package_problem("mixAK"):
-        return Engine("native", f"trajecta {version('trajecta')}", native_chains, (200, 1000, 1))
-    r_versions = f"mixAK {package_version('mixAK')}, R {status().r_version}"
-    return Engine("mixak", r_versions, mixak.mixak_chains, (1000, 500, 10))
+        return Engine("native", native_version(), native_chains, (200, 1000, 1))
+    return Engine("mixak", r_engine_version("mixAK"), mixak.mixak_chains, (1000, 500, 10))
 
 
 def independent_blocks(

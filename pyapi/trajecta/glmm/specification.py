@@ -96,8 +96,8 @@ def prepare(
 
     responses = [_response(formula, families, table) for formula in formulas]
     values = [_read_outcome(response, family, table) for response, family in responses]
-    content = [times, *values, *(covariates[name].array for name in covariates)]
-    order, subject = canonical_order(subject, pd.DataFrame(dict(enumerate(content))))
+    content = [times, *values, *(covariates[name] for name in covariates)]
+    order, subject = canonical_order(subject, content)
     covariates, subject, times = covariates.iloc[order], subject[order], times[order]
 
     outcomes, arrays, counts, with_gaps = [], [], {}, {}

@@ -15,10 +15,9 @@ from trajecta.imputation.columns import MANY_LEVELS
 from trajecta.imputation.learners import fit_miceforest, fit_sklearn
 from trajecta.imputation.mice import fit_mice, run_mice
 from trajecta.imputation.plan import Plan
-from trajecta.inference.r_engines import r_package_problem
+from trajecta.inference.engines import native_version, r_engine_version, r_package_problem
 from trajecta.inference.threads import Advance, map_threads
 from trajecta.progress import progress_bar
-from trajecta_bridge import package_version, status
 
 NAMES = ("auto", "mice", "native", "miceforest", "sklearn")
 _CHAINS_PER_R_CALL = 10  # fixed, so that results do not depend on n_jobs
@@ -50,12 +49,11 @@ def choose_engine(name: str, targets: Sequence[Target], by_subject: bool) -> Eng
         if problem := r_package_problem("mice"):
             other = f"Or use engine='native'{f', without {only_mice[0]!r}' if only_mice else ''}."
             raise EngineError(f"The mice engine is not available. {problem} {other}")
-        versions = f"mice {package_version('mice')}, R {status().r_version}"
-        return Engine(name, versions, fit_mice, _mice_for_new_rows)
+        return Engine(name, r_engine_version("mice"), fit_mice, _mice_for_new_rows)
     if name == "native":
         if only_mice:
             raise SettingError(f"Only the mice engine has the method {only_mice[0]!r}.")
-        return Engine(name, f"trajecta {version('trajecta')}", native.fit_native, native.fit_native)
+        return Engine(name, native_version(), native.fit_native, native.fit_native)
     if named:
         raise SettingError(
             f"The {name} engine has its own models, and no method {min(named)!r}. "

@@ -1,7 +1,6 @@
 """The multiple imputation estimator."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from trajecta.imputation.plan import make_plan
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.threads import Advance, map_threads
 from trajecta.progress import progress_bar
+from trajecta.settings import require_count, require_jobs
 
 
 class MultipleImputer(BaseEstimator):
@@ -150,14 +150,9 @@ class MultipleImputer(BaseEstimator):
     def _check_settings(self) -> None:
         if self.engine not in engines.NAMES:
             raise SettingError(f"engine must be one of {engines.NAMES}, not {self.engine!r}.")
-        for name, count in {
-            "n_imputations": self.n_imputations,
-            "n_iterations": self._rounds,
-        }.items():
-            if not isinstance(count, Integral) or count < 1:
-                raise SettingError(f"{name} must be a whole number from 1, not {count!r}.")
-        if self.n_jobs == 0:
-            raise SettingError("n_jobs must be a number of threads, or -1 for one per core.")
+        require_count("n_imputations", self.n_imputations, 1)
+        require_count("n_iterations", self._rounds, 1)
+        require_jobs(self.n_jobs)
         if self.time is not None and self.subject in (None, self.time):
             raise SettingError("time needs subject, the column that holds each patient's ID.")
         for_numbers = [method for method, kinds in SUITS.items() if "numeric" in kinds]

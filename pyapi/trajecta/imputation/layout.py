@@ -159,7 +159,7 @@ class Layout:
             time = np.nan_to_num((read(table[self.time]) - self.time_scale[0]) / self.time_scale[1])
         if canonical and self.columns:
             content = values if time is None else np.vstack([values, time])
-            order, subject = canonical_order(subject, pd.DataFrame(content.T))
+            order, subject = canonical_order(subject, content)
         for j, column in enumerate(self.columns):
             if column.target.per_patient:
                 known = pd.Series(values[j]).groupby(subject).transform("first").to_numpy()

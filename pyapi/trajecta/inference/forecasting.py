@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from trajecta.cohort.future import Times
-from trajecta.errors import SettingError
-from trajecta.inference.mcmc import require_count
 from trajecta.inference.randomness import RandomState
+from trajecta.settings import require_count, require_level
 
 Result = TypeVar("Result")
 
@@ -44,11 +43,6 @@ class ForecastDraws:
 
 
 RESULT_COLUMNS = ["outcome", "mean", "median", "lower", "upper", "mean_lower", "mean_upper", "note"]
-
-
-def require_level(level: float) -> None:
-    if not (isinstance(level, float | np.floating) and 0 < level < 1):
-        raise SettingError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def in_order(parts: Sequence[pd.DataFrame], attrs: dict[str, Any]) -> pd.DataFrame:

@@ -11,13 +11,9 @@ from arviz_stats.base import array_stats
 from trajecta.errors import SettingError
 from trajecta.inference.threads import Advance, map_threads
 from trajecta.progress import progress_bar
+from trajecta.settings import require_count
 
 _MAX_KEPT = 8000  # draws per chain; past this, every second one is kept
-
-
-def require_count(name: str, value: object, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 @dataclass(frozen=True)

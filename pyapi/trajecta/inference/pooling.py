@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import stats
 
 from trajecta.errors import DataError, SettingError
-from trajecta.inference.forecasting import require_level
 from trajecta.inference.summary import Summary
+from trajecta.settings import require_level
 
 
 @dataclass(frozen=True, eq=False)

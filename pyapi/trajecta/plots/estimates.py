@@ -1,6 +1,5 @@
 """Figures of a fit's parameters."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from trajecta.errors import SettingError
-from trajecta.plots.style import BLUE, CHAIN_COLOURS, GREY, flag_convergence, grid, styled
+from trajecta.plots.style import BLUE, CHAIN_COLOURS, GREY, flag_convergence, grid, styled, wrapped
 
 if TYPE_CHECKING:
     from trajecta.glmm.model import MultivariateGLMM
@@ -60,16 +59,14 @@ def trace(model: "MultivariateGLMM", parameters: Sequence[str] | None = None) ->
     parameters = [parameters] if isinstance(parameters, str) else list(parameters)
     if not parameters or not set(parameters) <= set(summary.index):
         raise SettingError(f"parameters must be among {list(summary.index)}, not {parameters}.")
-    figure, axes = grid(math.ceil(len(parameters) / 2), min(2, len(parameters)), 4.6, 1.7)
-    for ax, name in zip(axes.flat, parameters, strict=False):
+    figure, axes = wrapped(len(parameters), 2, 4.6, 1.7)
+    for ax, name in zip(axes, parameters, strict=True):
         ax.set_prop_cycle(color=CHAIN_COLOURS)
         ax.plot(model.draws_[name].T, linewidth=0.4, alpha=0.7)
         ess, r_hat = summary.loc[name, ["ess_bulk", "r_hat"]]
         ax.set_title(f"{name}\nESS {ess:.0f}, R-hat {r_hat:.3f}", size=9)
         ax.yaxis.set_major_locator(MaxNLocator(4))
         ax.margins(x=0)
-    for ax in axes.flat[len(parameters) :]:
-        ax.set_visible(False)
     figure.supxlabel("Draw (one colour per chain)", size=9)
     flag_convergence(figure, summary.attrs)
     return figure

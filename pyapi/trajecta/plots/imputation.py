@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from trajecta.cohort.columns import levels_of, require_columns
 from trajecta.errors import DataError, SettingError
-from trajecta.plots.style import BLUE, CHAIN_COLOURS, ORANGE, grid, styled
+from trajecta.plots.style import BLUE, CHAIN_COLOURS, ORANGE, grid, styled, wrapped
 
 if TYPE_CHECKING:
     from trajecta.imputation.imputer import MultipleImputer
@@ -136,15 +136,13 @@ def imputed(imputer: "MultipleImputer", columns: Sequence[Hashable] | None = Non
     They may rightly differ, where the chance of a gap depends on other columns.
     """
     names = _chosen(imputer, columns)
-    figure, axes = grid(math.ceil(len(names) / 3), min(3, len(names)), 3.2, 2.3)
-    for ax, name in zip(axes.flat, names, strict=False):
+    figure, axes = wrapped(len(names), 3, 3.2, 2.3)
+    for ax, name in zip(axes, names, strict=True):
         gaps = imputer.missing_[name].to_numpy()
         show = _histograms if imputer.columns_["kind"][name] == "numeric" else _level_shares
         show(ax, imputer.completed_[0][name][~gaps], [t[name][gaps] for t in imputer.completed_])
         ax.set_title(f"{name}\n{(~gaps).sum():,} observed, {gaps.sum():,} imputed", size=9)
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    for ax in axes.flat[len(names) :]:
-        ax.set_visible(False)
     keys = [Line2D([], [], color=BLUE, alpha=0.45, lw=7), Line2D([], [], color=ORANGE, marker=".")]
     figure.legend(keys, ["Observed", "Each imputation"], loc="outside lower center", ncols=2)
     return figure

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from trajecta.cohort import columns
 from trajecta.cohort.future import Times
 from trajecta.errors import DataError
-from trajecta.plots.style import BLUE, GREY, ORANGE, flag_convergence, grid, styled
+from trajecta.plots.style import BLUE, GREY, ORANGE, flag_convergence, grid, styled, wrapped
 
 if TYPE_CHECKING:
     from trajecta.glmm.model import MultivariateGLMM
@@ -33,8 +33,8 @@ def spaghetti(
     outcomes = [outcomes] if isinstance(outcomes, str) else list(outcomes)
     columns.require_columns(visits, [subject, time, *outcomes])
     who, when = columns.subject_codes(visits[subject]), columns.numeric_column(visits[time])
-    figure, axes = grid(math.ceil(len(outcomes) / 3), min(3, len(outcomes)), 3.4, 2.8)
-    for ax, name in zip(axes.flat, outcomes, strict=False):
+    figure, axes = wrapped(len(outcomes), 3, 3.4, 2.8)
+    for ax, name in zip(axes, outcomes, strict=True):
         levels = columns.levels_of(visits[name])
         if len(levels) == 2:
             codes = columns.level_codes(visits[name], levels)
@@ -54,8 +54,6 @@ def spaghetti(
         means = points.groupby(bins.to_numpy(), observed=True)[["t", "y"]].mean()
         ax.plot(means["t"], means["y"], "o-", color=ORANGE, markersize=4, linewidth=2)
         ax.set_xlabel(time)
-    for ax in axes.flat[len(outcomes) :]:
-        ax.set_visible(False)
     return figure
 
 

@@ -1,6 +1,5 @@
 """Figures of a prediction model's accuracy."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import stats
 
 from trajecta.cohort import columns
 from trajecta.errors import DataError
-from trajecta.plots.style import BLUE, GREY, ORANGE, grid, styled
+from trajecta.plots.style import BLUE, GREY, ORANGE, grid, styled, wrapped
 
 if TYPE_CHECKING:
     from trajecta.updating.validation import PredictionErrors
@@ -32,16 +31,14 @@ def calibration(table: pd.DataFrame, observed: str = "observed", n_groups: int =
     if numbers.empty or not 1 < n_groups <= len(y) / 2:
         raise DataError("Give a column of predictions, and at least two rows for each of n_groups.")
     count = numbers.shape[1]
-    figure, axes = grid(math.ceil(count / 2), min(2, count), 3.8, 3.2, sharex=True, sharey=True)
-    for ax, name in zip(axes.flat, numbers, strict=False):
+    figure, axes = wrapped(count, 2, 3.8, 3.2, sharex=True, sharey=True)
+    for ax, name in zip(axes, numbers, strict=True):
         group = np.ceil(n_groups * numbers[name].rank(pct=True))
         x, seen = numbers[name].groupby(group).mean(), y.groupby(group)
         ax.axline((x.mean(), x.mean()), slope=1, color=GREY, linewidth=0.8, linestyle="--")
         ax.vlines(x, *_interval(seen, binary=y.isin([0, 1]).all()), color=BLUE)
         ax.plot(x, seen.mean(), "o", color=BLUE, markersize=4)
         ax.set_title(str(name))
-    for ax in axes.flat[count:]:
-        ax.set_visible(False)
     figure.supxlabel("Predicted", size=9)
     figure.supylabel("Observed", size=9)
     return figure

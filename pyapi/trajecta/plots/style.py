@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,16 @@ def grid(
     return plt.subplots(
         n_rows, n_columns, figsize=size, squeeze=False, layout="constrained", **options
     )
+
+
+def wrapped(
+    count: int, per_row: int, width: float, height: float, **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """Exactly ``count`` panels, in reading order."""
+    figure, axes = grid(math.ceil(count / per_row), min(per_row, count), width, height, **options)
+    for ax in axes.flat[count:]:
+        ax.set_visible(False)
+    return figure, axes.flat[:count]
 
 
 def flag_convergence(figure: Figure, attrs: Mapping[str, Any]) -> None:

@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from trajecta.errors import DataError, SettingError
+from trajecta.errors import DataError
 from trajecta.scoring._checks import events, known_values, numbers, require_aligned
+from trajecta.settings import require_level
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ def roc_auc(
     those as independent usually makes the interval too narrow. The interval rests on large
     samples, and has no width when the score separates the classes perfectly.
     """
-    if not 0 < level < 1:
-        raise SettingError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
+    require_level(level)
     event, cluster, (wins,) = _prepare(observed, subject, score=score)
     estimate, sd = _area(wins, event), _standard_error(wins, event, cluster)
     margin = float(stats.norm.ppf((1 + level) / 2)) * sd

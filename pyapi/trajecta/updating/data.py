@@ -77,8 +77,8 @@ def read_cohort(
     covariates = read_covariates(table, levels)
     terms = terms.with_references(covariates[~np.isnan(y)])
     marked = _read_overlap(table[overlap]) if overlap else np.zeros(len(table), bool)
-    content = [y, marked, *(covariates[name].array for name in covariates)]
-    order, _ = canonical_order(np.arange(len(table)), pd.DataFrame(dict(enumerate(content))))
+    content = [y, marked, *(covariates[name] for name in covariates)]
+    order, _ = canonical_order(np.arange(len(table)), content)
     everyone = CohortData(
         formula, response, levels, terms, covariates, y, marked, np.arange(y.size)
     )

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from trajecta.cohort import columns
 from trajecta.cohort.covariates import read_covariates
-from trajecta.inference.forecasting import require_level
+from trajecta.settings import require_level
 
 
 def read_predictors(table: pd.DataFrame, levels: Mapping[str, list[Any] | None]) -> pd.DataFrame:

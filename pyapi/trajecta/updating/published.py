@@ -13,8 +13,7 @@ from trajecta.cohort import columns
 from trajecta.cohort.design import INTERCEPT
 from trajecta.errors import DataError, SettingError
 from trajecta.inference import storage
-from trajecta.inference.forecasting import require_level
-from trajecta.inference.mcmc import require_count
+from trajecta.settings import require_count, require_level
 from trajecta.updating import reported
 from trajecta.updating.prediction import predictions, read_predictors
 from trajecta.updating.published_terms import Terms, read_terms

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +15,11 @@ from trajecta.cohort.design import INTERCEPT, Design
 from trajecta.errors import SeparationWarning, SettingError, TrajectaWarning
 from trajecta.imputation.imputer import MultipleImputer
 from trajecta.inference import storage
-from trajecta.inference.mcmc import require_count
+from trajecta.inference.engines import native_version
 from trajecta.inference.pooling import Pooled
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.summary import Summary
+from trajecta.settings import require_count
 from trajecta.updating import analysis, validation
 from trajecta.updating.analysis import Plan, Update
 from trajecta.updating.data import CohortData, read_cohort
@@ -118,8 +118,9 @@ class ModelUpdater(BaseEstimator):
         self.replicates_, self.synthetic_weight_ = plan.replicates, update.synthetic_weight
         self.family_ = "bernoulli" if data.binary else "gaussian"
         self.engine_ = update.imputer.engine_ if update.imputer else "native"
-        own_version = f"trajecta {version('trajecta')}"
-        self.engine_version_ = update.imputer.engine_version_ if update.imputer else own_version
+        self.engine_version_ = (
+            update.imputer.engine_version_ if update.imputer else native_version()
+        )
         self.row_counts_ = {
             "rows_used": data.y.size,
             "outcome_missing": len(table) - data.y.size,
@@ -179,7 +180,7 @@ class ModelUpdater(BaseEstimator):
         notes = [
             f"{count} row(s) were not scored: {why}." for why, count in unscored.items() if count
         ]
-        result.scores.attrs.update(engine=f"{engine} (trajecta {version('trajecta')})", notes=notes)
+        result.scores.attrs.update(engine=f"{engine} ({native_version()})", notes=notes)
         return result
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,4 +1,6 @@
-"""Whether an engine that runs in R can be used, and how to get it if not."""
+"""Engines' versions, and how to get one that runs in R if it is missing."""
+
+from importlib.metadata import version
 
 from trajecta_bridge import package_version, status
 
@@ -14,3 +16,11 @@ def r_package_problem(package: str) -> str | None:
         remedy = 'install.packages("renv") in R' if package == "renv" else "`trajecta install-r`"
         return f"The R package {package} is missing or cannot be loaded. Run {remedy} to get it."
     return None
+
+
+def native_version() -> str:
+    return f"trajecta {version('trajecta')}"
+
+
+def r_engine_version(package: str) -> str:
+    return f"{package} {package_version(package)}, R {status().r_version}"
