@@ -6,19 +6,22 @@ import numpy as np
 from scipy import linalg
 
 _REACH = 5.0  # in IQRs from the median: one failed recording must not set a weight or a score
-_MAX_FACTORS, _ROWS_PER_FACTOR = 15, 10
+_MAX_FACTORS, _ROWS_PER_FACTOR, _FEW_ROWS = 15, 10, 30
 _LEAST_OWN_SHARE = 0.05  # of a feature's variance, which the factors do not explain
 _BATCH = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A missing value gets its expectation given the row's others, under a factor model.
+    """Each feature is centred on its median, cut off at ``reach``, and divided by its SD.
 
-    The median would instead pull the score of anyone who skips a task towards 50.
+    Divided by its IQR, a feature with long tails would outweigh the others. A missing value gets
+    its expectation given the row's others, under a factor model: the median would pull the score of
+    anyone who skips a task towards 50.
     """
 
     median: np.ndarray
+    reach: np.ndarray
     spread: np.ndarray  # infinite for a feature that does not vary, which then counts for nothing
     mean: np.ndarray
     loadings: np.ndarray  # (feature, factor)
@@ -26,26 +29,19 @@ class Scaling:
 
     @classmethod
     def learn(cls, values: np.ndarray) -> "Scaling":
-        ordered, counts = np.sort(values.T), (~np.isnan(values)).sum(axis=0)
-        quantiles = np.zeros((5, len(counts)))
-        for count in np.unique(counts[counts > 0]):
-            known = ordered[counts == count, :count]
-            place = np.linspace(0, count - 1, 5)
-            below, above = (
-                known[:, np.floor(place).astype(int)],
-                known[:, np.ceil(place).astype(int)],
-            )
-            quantiles[:, counts == count] = (below + (above - below) * (place % 1)).T
-        least, lower, median, upper, most = quantiles
-        # Differences of this size are rounding, in any unit.
-        noise = 1e-12 * np.abs(median)
-        spread = np.where(upper - lower > noise, upper - lower, most - least)
-        flat = spread <= noise
-        median[flat], spread[flat] = 0, np.inf  # a lone patient's value is not kept
-        return cls(median, spread, *_factor_model(_scaled(values, median, spread)))
+        least, lower, median, upper, most = _quartiles(values)
+        noise = 1e-12 * np.abs(median)  # differences of this size are rounding, in any unit
+        reach = _REACH * np.where(upper - lower > noise, upper - lower, most - least)
+        flat = most - least <= noise
+        median[flat], reach[flat] = 0, 0  # a lone patient's value is not kept
+        mean, covariance = _moments(np.clip(values - median, -reach, reach))
+        spread = np.where(flat, np.inf, np.sqrt(np.diag(covariance)))
+        factors = _factor_model(covariance / np.outer(spread, spread), len(values))
+        return cls(median, reach, spread, mean / spread, *factors)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        scaled = _scaled(values, self.median, self.spread)
+        scaled = np.clip(values - self.median, -self.reach, self.reach)
+        scaled /= self.spread
         gapped = np.flatnonzero(np.isnan(scaled).any(axis=1))
         for start in range(0, len(gapped), _BATCH):
             rows = gapped[start : start + _BATCH]
@@ -60,34 +56,36 @@ class Scaling:
         precision = (~missing @ products).reshape(-1, n_factors, n_factors) + np.eye(n_factors)
         evidence = np.where(missing, 0, scaled - self.mean) @ weighted
         factors = np.linalg.solve(precision, evidence[..., None])[..., 0]
-        expected = np.clip(self.mean + factors @ self.loadings.T, -_REACH, _REACH)
-        return np.where(missing, expected, scaled)
+        return np.where(missing, self.mean + factors @ self.loadings.T, scaled)
 
 
-def _scaled(values: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    scaled = values - median
-    scaled /= spread
-    return np.clip(scaled, -_REACH, _REACH, out=scaled)
+def _quartiles(values: np.ndarray) -> np.ndarray:
+    """With the extremes. NumPy's nanquantile would take longer than the rest of a fit."""
+    ordered, last = np.sort(values.T), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
+    place = np.outer(last, np.linspace(0, 1, 5))
+    below, above = (np.take_along_axis(ordered, f(place).astype(int), 1) for f in (np.floor, np.ceil))
+    return np.nan_to_num(below + (above - below) * (place % 1)).T
 
 
-def _factor_model(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Probabilistic principal components, from the rows that have each pair of features."""
-    n_rows, n_features = scaled.shape
-    known = ~np.isnan(scaled)
-    centred = np.where(known, scaled, 0)
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each covariance comes from the rows that have both features."""
+    known = ~np.isnan(values)
+    centred = np.where(known, values, 0)
     mean = centred.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     centred -= mean
     centred *= known
     gapped = known[~known.all(axis=1)].astype(np.float32)
-    counts = (gapped.T @ gapped).astype(float) + n_rows - len(gapped)
+    counts = (gapped.T @ gapped).astype(float) + len(values) - len(gapped)
     # Features that are seldom seen together get a covariance near zero, not a wild one.
-    covariance = centred.T @ centred / np.maximum(counts, min(n_rows, 3 * _ROWS_PER_FACTOR))
-    sd = np.sqrt(np.diag(covariance))
-    correlation = covariance / np.outer(*[np.where(sd > 0, sd, 1)] * 2)
-    n_varying = int((sd > 0).sum())
+    fewest = np.minimum(np.maximum.outer(np.diag(counts), np.diag(counts)), _FEW_ROWS)
+    return mean, centred.T @ centred / np.maximum(np.maximum(counts, fewest), 1)
+
+
+def _factor_model(correlation: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilistic principal components: the loadings, and the variance that they leave."""
+    n_features, n_varying = len(correlation), np.count_nonzero(np.diag(correlation))
     n_factors = max(1, min(_MAX_FACTORS, n_varying // 2, n_rows // _ROWS_PER_FACTOR))
     sizes, axes = linalg.eigh(correlation, subset_by_index=[n_features - n_factors, n_features - 1])
     rest = max(n_varying - sizes.sum(), 0) / max(n_varying - n_factors, 1)
     loadings = axes * np.sqrt(np.maximum(sizes - rest, 0))
-    own = np.maximum(1 - (loadings**2).sum(axis=1), _LEAST_OWN_SHARE)
-    return mean, loadings * sd[:, None], own * np.where(sd > 0, sd, 1) ** 2
+    return loadings, np.maximum(1 - (loadings**2).sum(axis=1), _LEAST_OWN_SHARE)

@@ -154,7 +154,7 @@ class SeverityScore(BaseEstimator):
     def summary(self) -> Summary:
         """The features, by their ``share`` of the absolute points.
 
-        A linear score's ``estimate`` is in points per IQR. Its ``sd`` and interval, from leaving
+        A linear score's ``estimate`` is in points per SD of the feature. Its ``sd`` and interval, from leaving
         out each fold, show how stable that penalised weight is. A boosted score's ``estimate`` is
         the feature's mean absolute points.
         """
@@ -268,10 +268,10 @@ class SeverityScore(BaseEstimator):
         estimate = points = np.abs(parts).mean(axis=0)
         sd = np.full(len(tasks), np.nan)
         if isinstance(scorer.rule, Weights):
-            # The points of a step of one IQR in each feature, under this fit and each refit.
-            iqr = np.nan_to_num(scorer.scaling.spread, posinf=0)
+            # The points of a step of one SD in each feature, under this fit and each refit.
+            step = np.nan_to_num(scorer.scaling.spread, posinf=0)
             estimate, *others = (
-                fit.gain * fit.rule.parts(iqr / fit.scaling.spread) for fit in [scorer, *refits]
+                fit.gain * fit.rule.parts(step / fit.scaling.spread) for fit in [scorer, *refits]
             )
             if others:
                 sd = np.sqrt((len(others) - 1) * np.var(others, axis=0))

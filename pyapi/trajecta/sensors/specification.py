@@ -13,7 +13,7 @@ from trajecta.sensors.linear import fit_linear
 from trajecta.sensors.tuning import Grid
 from trajecta.shaping.steps import require_choice
 
-PHONE_TASKS = ("balance", "gait", "reaction", "tapping", "tremor", "voice")
+PHONE_TASKS = ("balance", "gait", "reaction", "tapping", "voice")
 MAX_FEATURES = 3000
 _SMOOTHNESS = {"linear": (0, 1, 10, 100), "boosted": (1, 10)}
 _ORDER_WEIGHTS = (0.01, 0.1, 1, 10, 100, 1000)

@@ -44,7 +44,7 @@ def read_cohort(
         raise DataError("No pair has feature values in both its assessments. Check the features.")
     counts = {
         "assessments_used": int(usable.sum()),
-        "assessments_with_gaps": int(missing[usable].any(axis=1).sum()),
+        "assessments_with_gaps": int(missing[usable][:, ~missing.all(axis=0)].any(axis=1).sum()),
         "assessments_without_features": int((~usable).sum()),
         "pairs_used": len(cohort.pairs),
         "pairs_without_features": len(given) - len(cohort.pairs),
