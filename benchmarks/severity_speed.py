@@ -3,6 +3,7 @@
 The SVM ranks the same pairs, over the same folds and grid. It gets the smoothness penalty exactly,
 by a change of coordinates, and uses its quickest solver. Only its `fit` calls are timed.
 `--paper-grid` has ten values of each penalty and ten folds, and takes several minutes.
+`--all` also times nested cross-validation and the boosted score.
 """
 
 import sys
@@ -37,7 +38,9 @@ def svm_accuracy(training):
             rows, test_rows = gaps @ whiten, np.subtract(*x_test[test.pairs.T]) @ whiten
             for weight in grid.efforts:
                 start = time.process_time()
-                svm = LinearSVC(C=weight / len(rows), fit_intercept=False, dual=False).fit(rows, sign)
+                svm = LinearSVC(C=weight / len(rows), fit_intercept=False, dual=False).fit(
+                    rows, sign
+                )
                 seconds[smoothness] += time.process_time() - start
                 right[smoothness, weight] += (svm.decision_function(test_rows) > 0).sum()
     return seconds, max(right.values()) / len(cohort.pairs)
@@ -67,7 +70,7 @@ def main():
             "trajecta, best accuracy": model.tuning_["accuracy"].max(),
             "SVM, best accuracy": accuracy,
         }
-        if not settings:
+        if "--all" in sys.argv:
             boosted = tj.SeverityScore(features_of(table), method="boosted")
             rows[label]["cross_validate, s"] = timed(model.cross_validate)[1]
             rows[label]["boosted, s"] = timed(lambda: boosted.fit(table, pairs))[1]  # noqa: B023

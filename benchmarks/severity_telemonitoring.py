@@ -30,7 +30,9 @@ def draw_pairs(table, within, rng):
         gaps = np.subtract.outer(own[RATING].to_numpy(), others[RATING].to_numpy())
         if len(possible := np.argwhere(np.abs(gaps) >= LEAST_GAP)):
             i, j = rng.choice(possible, PAIRS_EACH).T
-            two = np.where(gaps[i, j] > 0, [own.index[i], others.index[j]], [others.index[j], own.index[i]])
+            two = np.where(
+                gaps[i, j] > 0, [own.index[i], others.index[j]], [others.index[j], own.index[i]]
+            )
             found.append(pd.DataFrame({"worse": two[0], "better": two[1], SUBJECT: person}))
     return pd.concat(found, ignore_index=True)
 
@@ -45,7 +47,9 @@ def logistic_ranking(table, features, pairs):
     )
     sign = (-1) ** np.arange(len(pairs))
     search.fit(sign[:, None] * (worse - better), sign, groups=pairs[SUBJECT])
-    return lambda new: pd.Series(search.decision_function(scaler.transform(new[features])), new.index)
+    return lambda new: pd.Series(
+        search.decision_function(scaler.transform(new[features])), new.index
+    )
 
 
 def accuracy_by_subject(table, within, rng):
@@ -77,5 +81,8 @@ def main():
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=tj.TrajectaWarning):
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore", category=tj.TrajectaWarning),
+    ):
         main()

@@ -17,10 +17,13 @@ from scipy.optimize import brentq
 from trajecta.errors import EngineError
 from trajecta.inference.threads import task_advance
 from trajecta.sensors.objective import CORNER, hinge, hinge_slope
+from trajecta.sensors.starts import starting_weights
 
 _MAX_STEPS = 2000
 _TOLERANCE = 1e-10  # of the gradient, relative to its size at zero
 _STRIDE = 10.0  # a larger rise in order_weight is quicker in several stages
+# With fewer features, or a larger order_weight, the last solution is the better start.
+_MANY_FEATURES, _LARGEST_STARTED = 100, 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +114,21 @@ def fit_linear(
     """One result for each combination. ``order_weights`` ascend, and vary fastest."""
     changes = rates @ features
     roughness, basis = np.linalg.eigh(changes.T @ changes)
-    differences = (features[pairs[:, 0]] - features[pairs[:, 1]]) @ basis
+    differences = features[pairs[:, 0]]
+    differences -= features[pairs[:, 1]]
+    differences = differences @ basis
+    ridges = 1 + 2 * np.outer(smoothnesses, np.maximum(roughness, 0))
+    started = np.unique(np.minimum(order_weights, _LARGEST_STARTED))
+    starts = np.zeros((len(ridges), 0, len(basis)))
+    if len(basis) >= _MANY_FEATURES:
+        each = ridges[:, None] / started[:, None]
+        starts = starting_weights(differences, np.concatenate(each)).reshape(each.shape)
     found = []
-    for smoothness in smoothnesses:
-        ridge = 1 + 2 * smoothness * np.maximum(roughness, 0)
+    for ridge, own_starts in zip(ridges, starts, strict=True):
         w, reached = np.zeros(len(ridge)), 0.1
-        for order_weight in order_weights:
+        for place, order_weight in enumerate(order_weights):
+            if place < len(own_starts):
+                w, reached = own_starts[place], started[place]
             while (reached := reached * _STRIDE) < order_weight / 2:
                 w = RidgeHinge(differences, ridge / reached).minimise(w)
             w, reached = RidgeHinge(differences, ridge / order_weight).minimise(w), order_weight

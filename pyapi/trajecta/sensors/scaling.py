@@ -13,17 +13,17 @@ _BATCH = 4096
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Each feature is centred on its median, cut off at ``reach``, and divided by its SD.
+    """Each feature is cut off far from its median, and then standardised.
 
     Divided by its IQR, a feature with long tails would outweigh the others. A missing value gets
-    its expectation given the row's others, under a factor model: the median would pull the score of
+    its expectation given the row's others, under a factor model: the mean would pull the score of
     anyone who skips a task towards 50.
     """
 
-    median: np.ndarray
-    reach: np.ndarray
-    spread: np.ndarray  # infinite for a feature that does not vary, which then counts for nothing
+    floor: np.ndarray
+    ceiling: np.ndarray
     mean: np.ndarray
+    spread: np.ndarray  # infinite for a feature that does not vary, which then counts for nothing
     loadings: np.ndarray  # (feature, factor)
     own_variance: np.ndarray
 
@@ -34,13 +34,15 @@ class Scaling:
         reach = _REACH * np.where(upper - lower > noise, upper - lower, most - least)
         flat = most - least <= noise
         median[flat], reach[flat] = 0, 0  # a lone patient's value is not kept
-        mean, covariance = _moments(np.clip(values - median, -reach, reach))
+        floor, ceiling = median - reach, median + reach
+        mean, covariance = _moments(np.clip(values, floor, ceiling))
         spread = np.where(flat, np.inf, np.sqrt(np.diag(covariance)))
         factors = _factor_model(covariance / np.outer(spread, spread), len(values))
-        return cls(median, reach, spread, mean / spread, *factors)
+        return cls(floor, ceiling, mean, spread, *factors)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        scaled = np.clip(values - self.median, -self.reach, self.reach)
+        scaled = np.clip(values, self.floor, self.ceiling)
+        scaled -= self.mean
         scaled /= self.spread
         gapped = np.flatnonzero(np.isnan(scaled).any(axis=1))
         for start in range(0, len(gapped), _BATCH):
@@ -54,31 +56,33 @@ class Scaling:
         weighted = self.loadings / self.own_variance[:, None]
         products = np.einsum("jk,jl->jkl", weighted, self.loadings).reshape(len(weighted), -1)
         precision = (~missing @ products).reshape(-1, n_factors, n_factors) + np.eye(n_factors)
-        evidence = np.where(missing, 0, scaled - self.mean) @ weighted
+        evidence = np.where(missing, 0, scaled) @ weighted
         factors = np.linalg.solve(precision, evidence[..., None])[..., 0]
-        return np.where(missing, self.mean + factors @ self.loadings.T, scaled)
+        return np.where(missing, factors @ self.loadings.T, scaled)
 
 
 def _quartiles(values: np.ndarray) -> np.ndarray:
     """With the extremes. NumPy's nanquantile would take longer than the rest of a fit."""
     ordered, last = np.sort(values.T), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
     place = np.outer(last, np.linspace(0, 1, 5))
-    below, above = (np.take_along_axis(ordered, f(place).astype(int), 1) for f in (np.floor, np.ceil))
+    below, above = (
+        np.take_along_axis(ordered, f(place).astype(int), 1) for f in (np.floor, np.ceil)
+    )
     return np.nan_to_num(below + (above - below) * (place % 1)).T
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each covariance comes from the rows that have both features."""
-    known = ~np.isnan(values)
-    centred = np.where(known, values, 0)
-    mean = centred.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    centred -= mean
-    centred *= known
-    gapped = known[~known.all(axis=1)].astype(np.float32)
+    """Overwrites ``values``. Each covariance comes from the rows that have both features."""
+    missing = np.isnan(values)
+    values[missing] = 0
+    gapped = (~missing[missing.any(axis=1)]).astype(np.float32)
     counts = (gapped.T @ gapped).astype(float) + len(values) - len(gapped)
+    mean = values.sum(axis=0) / np.maximum(np.diag(counts), 1)
+    values -= mean
+    values[missing] = 0
     # Features that are seldom seen together get a covariance near zero, not a wild one.
     fewest = np.minimum(np.maximum.outer(np.diag(counts), np.diag(counts)), _FEW_ROWS)
-    return mean, centred.T @ centred / np.maximum(np.maximum(counts, fewest), 1)
+    return mean, values.T @ values / np.maximum(np.maximum(counts, fewest), 1)
 
 
 def _factor_model(correlation: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -154,9 +154,9 @@ class SeverityScore(BaseEstimator):
     def summary(self) -> Summary:
         """The features, by their ``share`` of the absolute points.
 
-        A linear score's ``estimate`` is in points per SD of the feature. Its ``sd`` and interval, from leaving
-        out each fold, show how stable that penalised weight is. A boosted score's ``estimate`` is
-        the feature's mean absolute points.
+        A linear score's ``estimate`` is in points per SD of the feature. Its ``sd`` and interval,
+        from leaving out each fold, show how stable that penalised weight is. A boosted score's
+        ``estimate`` is the feature's mean absolute points.
         """
         _ = self._fitted
         summary = Summary(self._features.sort_values("share", ascending=False, kind="stable"))

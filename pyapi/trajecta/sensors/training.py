@@ -28,7 +28,10 @@ class Cohort:
 
 def feature_values(table: pd.DataFrame, features: Sequence[str]) -> np.ndarray:
     require_columns(table, features, "The table of assessments")
-    return np.column_stack([numeric_column(table[name]) for name in features])
+    columns = table[list(features)]
+    if (columns.dtypes != "float64").any() or np.isinf(columns.to_numpy()).any():
+        return np.column_stack([numeric_column(column) for _, column in columns.items()])
+    return np.array(columns.to_numpy(), order="C")  # checking hundreds one by one is slow
 
 
 def read_cohort(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
 import numpy as np
 
@@ -59,10 +60,15 @@ class Scorer:
 def fit_candidates(cohort: Cohort, grid: Grid) -> list[Scorer]:
     scaling = Scaling.learn(cohort.values)
     features, rates = scaling.apply(cohort.values), rates_of_change(cohort.who, cohort.time)
-    scorers = []
-    for rule in grid.engine(features, cohort.pairs, rates, grid.smoothnesses, grid.efforts):
-        least, low, median, high, most = np.quantile(rule.scores(features), [0, 0.15, 0.5, 0.85, 1])
-        width = high - low or most - least
+    rules = grid.engine(features, cohort.pairs, rates, grid.smoothnesses, grid.efforts)
+    if isinstance(rules[0], Weights):
+        scores = np.array([cast(Weights, rule).weights for rule in rules]) @ features.T
+    else:
+        scores = np.array([rule.scores(features) for rule in rules])
+    scorers, quantiles = [], np.quantile(scores, [0, 0.15, 0.5, 0.85, 1], axis=1)
+    for rule, (least, low, median, high, most) in zip(rules, quantiles.T, strict=True):
+        # Where most assessments tie, but for rounding, the extremes set the scale.
+        width = high - low if high - low > 1e-9 * (most - least) else most - least
         scorers.append(Scorer(scaling, rule, median, 50 / width if width else 0.0))
     return scorers
 

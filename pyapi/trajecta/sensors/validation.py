@@ -127,7 +127,9 @@ def validate_score(
     if unscored := np.isnan(values).sum():
         notes.append(f"{unscored:,} assessments have no score, and are left out.")
     if cut_off := np.isin(values, [0, 100]).sum():
-        notes.append(f"{cut_off:,} of {len(values):,} scores are 0 or 100, where no change can show.")
+        notes.append(
+            f"{cut_off:,} of {len(values):,} scores are 0 or 100, where no change can show."
+        )
     is_control = _controls(assessments, diary, group, control)
     patients = np.where(is_control, np.nan, values)
     study = _Study(diary, patients, method == "paper", notes)
@@ -147,7 +149,9 @@ def validate_score(
     matches = correlations = None
     if clinic is not None:
         matches, who = match_visits(diary, patients, clinic, measures, within_hours)
-        notes += matches.attrs["notes"] + ["Controls' visits are not matched."] * (group is not None)
+        notes += matches.attrs["notes"] + ["Controls' visits are not matched."] * (
+            group is not None
+        )
         correlations = correlation_table(matches[["score", *measures]], who, study.independent)
         for name, found in correlations.loc["score"].iterrows():
             rows[f"r with {name}"] = found.rename({"r": "estimate"}).to_dict()

@@ -69,7 +69,9 @@ def run(
             table, taken, minutes_before=minutes_before, minutes_after=minutes_after, **clock
         )
     model = SeverityScore(features or _phone_features(table), **names, **settings, **job.options)
-    model.fit(table, _given_pairs(job.load(pairs.data), table, pairs.key) if pairs else around_doses)
+    model.fit(
+        table, _given_pairs(job.load(pairs.data), table, pairs.key) if pairs else around_doses
+    )
     options = vars(validate or Validate()).copy()
     if clinic := options.pop("clinic"):
         options["clinic"] = job.load(clinic)
@@ -107,7 +109,9 @@ def run(
         people = people[people.isin(people.reindex(around_doses["worse"]))]
     for patient in plot or people.mode()[:1]:
         title = None if plot else "A patient"
-        figure = plots.severity(validation.scores, table, patient, doses=taken, title=title, **clock)
+        figure = plots.severity(
+            validation.scores, table, patient, doses=taken, title=title, **clock
+        )
         parts.append(picture(figure, "A patient's scores over time"))
     results.sections += [
         severity_report.score(model),
