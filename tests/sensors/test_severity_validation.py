@@ -80,7 +80,7 @@ def test_the_response_to_medication_is_a_one_sided_wilcoxon_test(method):
     scores = SCORES + np.random.default_rng(0).normal(0, 15, len(SCORES))
     falls = pd.Series(scores[PAIRS["worse"]].array - scores[PAIRS["better"]].array)
     if method == "people":
-        falls = falls.groupby(TABLE["id"][PAIRS["worse"]].array).mean()
+        falls = falls.groupby(TABLE["id"][PAIRS["worse"]].to_numpy()).mean()
     found = validate_score(scores, TABLE, pairs=PAIRS, method=method).summary()
     test = stats.wilcoxon(falls, alternative="greater", method="exact")
     assert_allclose(
