@@ -13,7 +13,6 @@ import pytest
 import trajecta as tj
 from trajecta.batch.analyses import TIMELINES
 from trajecta.batch.analysis_file import read_analysis_file
-from trajecta.inference.storage import _KINDS
 from trajecta.timelines.base import Timeline
 
 HEAD = 'subject = "who"\ntime = "year"\ndata.file = "visits.csv"\n'
@@ -72,7 +71,7 @@ def test_a_comparison_gives_the_numbers_of_the_api(study, visits):
 
 
 def test_every_latent_time_model_has_a_type_and_can_be_compared(study):
-    kinds = {kind for kind in _KINDS if issubclass(getattr(tj, kind), Timeline)}
+    kinds = {name for name in tj.__all__ if Timeline in getattr(getattr(tj, name), "__mro__", ())}
     assert {name for name, _ in TIMELINES.values()} == kinds
     text, models = "", ""
     for kind in TIMELINES:

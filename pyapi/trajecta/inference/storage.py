@@ -18,27 +18,6 @@ from trajecta.files import replacing
 
 FORMAT_VERSION = 2
 _DOCUMENT = "model.json"
-# These have to_state and from_state.
-_KINDS = (
-    "BayesianProgressionScore",
-    "CourseMap",
-    "DifferentialEquationModel",
-    "DiscriminantAnalysis",
-    "DiscriminativeEBM",
-    "EventBasedModel",
-    "GPProgression",
-    "LatentTimeMixedModel",
-    "ModelUpdater",
-    "MultipleImputer",
-    "MultivariateGLMM",
-    "NetworkProgression",
-    "ProgressionScore",
-    "PublishedModel",
-    "SelfModellingRegression",
-    "SuStaIn",
-    "SubLign",
-    "TemporalEBM",
-)
 _MAX_DOCUMENT_BYTES = 2**26
 _MAX_BYTES = 2**31  # unpacked, of all members
 
@@ -130,13 +109,20 @@ def load(path: str | os.PathLike[str]) -> Any:
         ) from error
 
 
+def _saveable(name: str) -> Any:
+    """The public class of that name, if it can be saved."""
+    public = import_module("trajecta")
+    kind = getattr(public, name) if name in public.__all__ else None
+    return kind if hasattr(kind, "from_state") else None
+
+
 def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
     text = _unpack(archive, _DOCUMENT)
     document = json.loads(text)
     number = document["format_version"]
     if type(number) is not int or number < 1:
         raise ValueError(f"its format version is {number!r}")
-    if number > FORMAT_VERSION or (kind := document["kind"]) not in _KINDS:
+    if number > FORMAT_VERSION or not (kind := _saveable(document["kind"])):
         raise FileError(
             f"{path} was saved by trajecta {document['trajecta_version']}, in a format that "
             "this version does not know. Upgrade trajecta to open it."
@@ -155,7 +141,7 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
     checked = number > 1 or "sha256" in document  # optional in format 1
     if checked and document["sha256"] != _digest(document["state"], arrays):
         raise ValueError("its contents have changed since it was saved")
-    model = getattr(import_module("trajecta"), kind).from_state(state)
+    model = kind.from_state(state)
     if not checked:  # then, at least, the parts must fit
         model.to_state()
         if hasattr(model, "summary"):

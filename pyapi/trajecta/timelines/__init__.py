@@ -17,9 +17,8 @@ To add a model, state two things. ``course_map.py`` is an example.
    ``_describe(draws)`` and ``_individual(course, panel, effects)``
        Label the population's and the subjects' parameters, on the user's scale.
 
-Then list it in ``trajecta/__init__.py`` and in ``inference.storage._KINDS``. ``summary``,
-``curves``, ``individual_parameters``, ``stage``, ``forecast``, ``time_to_reach``, ``simulate`` and
-``save`` are inherited.
+Then name it in ``trajecta/__init__.pyi``. ``summary``, ``curves``, ``individual_parameters``,
+``stage``, ``forecast``, ``time_to_reach``, ``simulate`` and ``save`` are inherited.
 
 A model sees a ``panel.Panel``, never a table: time has mean 0 and SD 1, covariates likewise, and
 every outcome rises, from about 0 to about 1. Effects are arrays of (subject, effect, node) and
