@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib.parallel import get_active_backend, parallel_config
 
 from trajecta.errors import DataError, FileError, SettingError, TrajectaWarning
 from trajecta.inference.parallel import map_tasks
@@ -17,6 +18,8 @@ from trajecta.reading.table import read_table
 from trajecta.sensors.features.tasks import feature_catalogue, measure
 from trajecta.sensors.recordings.finding import Source, find_recordings
 from trajecta.sensors.recordings.reader import read_recording
+
+_MANY_FILES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +72,16 @@ def extract_features(
         source, folder=folder, within_minutes=within_minutes, date_order=options.get("date_order")
     )
     placed = files[files["reason"] == ""]
-    outcomes = map_tasks(
-        partial(_measure_file, options=options),
-        zip(placed["path"], placed["task"], strict=True),
-        n_jobs=n_jobs,
-        label="Measuring recordings",
-        progress=progress,
-    )
+    # Much of the work holds the GIL, so a large study repays the start of worker processes.
+    prefer = "processes" if len(placed) >= _MANY_FILES else "threads"
+    with parallel_config(get_active_backend(prefer=prefer)[0]):
+        outcomes = map_tasks(
+            partial(_measure_file, options=options),
+            zip(placed["path"], placed["task"], strict=True),
+            n_jobs=n_jobs,
+            label="Measuring recordings",
+            progress=progress,
+        )
     usable = np.array([values is not None for values, _ in outcomes], bool)
     remarks = pd.Series(
         [remark for _, remark in outcomes], placed.index, dtype=files["reason"].dtype

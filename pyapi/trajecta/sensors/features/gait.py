@@ -13,8 +13,9 @@ from trajecta.sensors.features.statistics import Catalogue, Values, slope, verte
 from trajecta.sensors.recordings.signals import Motion
 
 _GRAVITY_BELOW = 0.25  # Hz
-_STEP_BAND, _USUAL_STEP, _STEP_SPREAD = (0.6, 3.4), 1.7, 0.4  # Hz, Hz, and an SD of the logarithm
+_STEP_BAND, _USUAL_STEP, _STEP_SPREAD = (0.6, 4.2), 1.7, 0.4  # Hz, Hz, and an SD of the logarithm
 _LEAST_STEP, _LEAST_STEPS = 0.08, 6  # m/s^2, and a count
+_FAINT_RHYTHM = 0.3
 
 CATALOGUE: Catalogue = {
     "step_count": ("steps", "Steps detected"),
@@ -51,6 +52,8 @@ def measure(recording: Motion, notes: list[str]) -> Values:
     alternating = (np.diff(steps) * (-1) ** np.arange(len(paired)))[paired]
     difference = np.abs(np.bincount(np.cumsum(~paired)[paired], alternating)).sum() / paired.sum()
     of_step, of_stride = _regularity(axes[0], step)
+    if max(of_step, of_stride) < _FAINT_RHYTHM:
+        notes.append("The walk has no steady rhythm, so its steps are uncertain.")
     power = spectrum.power[0]
     return found | {
         "step_count": len(times),
@@ -112,7 +115,23 @@ def _steps(vertical: np.ndarray, frequency: float) -> tuple[np.ndarray, np.ndarr
     peaks = peaks[(peaks > margin) & (peaks < len(wave) - 1 - margin)]
     if len(peaks) < _LEAST_STEPS:
         raise _no_walk()
-    return vertex(wave, peaks) / RATE, wave[peaks]
+    return _aligned(vertical, peaks, RATE / frequency) / RATE, wave[peaks]
+
+
+def _aligned(vertical: np.ndarray, peaks: np.ndarray, period: float) -> np.ndarray:
+    """Where each step's jerk best matches the mean step's.
+
+    Jerk stresses the heel strike. The filtered wave alone evens out the steps' times, and is
+    shifted by the swing of the leg that carries the phone.
+    """
+    half, reach = int(0.3 * period), max(1, int(0.17 * period))
+    jerk, window = np.gradient(vertical), np.hanning(2 * half + 3)[1:-1]
+    nearby, best = peaks[:, None] + np.arange(-reach, reach + 1), peaks
+    for _ in range(3):
+        shape = jerk[best[:, None] + np.arange(-half, half + 1)].mean(axis=0)
+        match = np.correlate(jerk, (shape - np.average(shape, weights=window)) * window, "same")
+        best = peaks - reach + match[nearby].argmax(axis=1)
+    return vertex(match, best)
 
 
 def _regularity(vertical: np.ndarray, step: float) -> list[float]:

@@ -22,7 +22,7 @@ from trajecta.sensors.recordings.signals import GRAVITY
 BLOCK = RATE // 2
 _STILL = 1e-4  # m/s^2: below any sensor's noise, so what remains is rounding
 _TREMOR, _FAST_TREMOR = (3.5, 7.5), (7.5, 12)
-_SERIES = {
+MOTION_SERIES = {
     "vertical": ("m/s^2", "vertical acceleration"),
     "major": ("m/s^2", "acceleration along the main horizontal axis"),
     "minor": ("m/s^2", "acceleration across the main horizontal axis"),
@@ -31,7 +31,7 @@ _SERIES = {
     "azimuth": ("rad", "the angle of horizontal acceleration from its main axis"),
     "tilt": ("rad", "the angle of acceleration from the vertical"),
 }
-_AXES = list(_SERIES)[:3]
+_AXES = list(MOTION_SERIES)[:3]
 
 CATALOGUE: Catalogue = {
     "tremor_power": ("(m/s^2)^2", "Power in 3.5-7.5 Hz, the band of parkinsonian tremor"),
@@ -42,7 +42,7 @@ CATALOGUE: Catalogue = {
     "acceleration_rms": ("m/s^2", "Root mean square acceleration, without gravity"),
     "jerk_rms": ("m/s^3", "Root mean square rate of change of acceleration"),
 }
-for _name, (_unit, _what) in _SERIES.items():
+for _name, (_unit, _what) in MOTION_SERIES.items():
     CATALOGUE |= entries(_name, _unit, _what, SERIES | SPECTRAL)
 for _name in _AXES:
     del CATALOGUE[f"{_name}_mean"]  # zero by construction
@@ -93,11 +93,10 @@ def body_axes(acceleration: np.ndarray, gravity: np.ndarray) -> np.ndarray:
     return axes
 
 
-def common_features(axes: np.ndarray) -> tuple[Values, Spectrum]:
-    """The features of ``CATALOGUE``, and a spectrum whose first three rows are the axes'."""
+def seven_series(axes: np.ndarray) -> np.ndarray:
     vertical, major, minor = axes
     upward, horizontal = vertical + GRAVITY, np.sqrt(major**2 + minor**2)
-    series = np.vstack(
+    return np.vstack(
         [
             axes,
             horizontal,
@@ -106,6 +105,11 @@ def common_features(axes: np.ndarray) -> tuple[Values, Spectrum]:
             np.arctan2(horizontal, upward),
         ]
     )
+
+
+def common_features(axes: np.ndarray) -> tuple[Values, Spectrum]:
+    """The features of ``CATALOGUE``, and a spectrum whose first three rows are the axes'."""
+    series = seven_series(axes)
     spectrum = Spectrum(series, RATE)
     total = spectrum.power[:3].sum(axis=0)
     tremor = total[spectrum.band(*_TREMOR)].sum()
@@ -120,7 +124,7 @@ def common_features(axes: np.ndarray) -> tuple[Values, Spectrum]:
     }
     above = series > series.mean(axis=1, keepdims=True)
     crossings = (above[:, 1:] != above[:, :-1]).mean(axis=1) * RATE
-    for name, values, power, rate in zip(_SERIES, series, spectrum.power, crossings, strict=True):
+    for name, values, power, rate in zip(MOTION_SERIES, series, spectrum.power, crossings, strict=True):
         found |= describe(name, values)
         if found[f"{name}_range"] > 0:
             peak = spectrum.peak(power, 0.5, 20)

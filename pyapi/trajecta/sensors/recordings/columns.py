@@ -50,8 +50,10 @@ class Columns:
 
     def numbers(self, name: str) -> np.ndarray:
         column = self.table[name]
-        if column.dtype == np.float64 and not np.isinf(values := column.to_numpy()).any():
-            return values
+        if column.dtype.kind in "fi":  # the usual case, at a tenth of the full check's cost
+            values = column.to_numpy(float, na_value=np.nan)
+            if not np.isinf(values).any():
+                return values
         return numeric_column(column)
 
     def clock(self, name: str) -> np.ndarray:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from trajecta.errors import FileError
 from trajecta.reading.cells import Column
@@ -36,8 +38,21 @@ def read_rows(file: Path, task: str, options: Mapping[str, Any]) -> pd.DataFrame
     if _JSON.match(start) or file.suffix.lower() == ".json":
         return _read_records(file)
     if _ONLY_NUMBERS.match(start):
-        return _read_headerless(file, _HOPKINS_COLUMNS[task], options)
+        try:
+            return _read_as_written(file, _HOPKINS_COLUMNS[task])
+        except pa.ArrowInvalid:  # cut short, or saved again by a spreadsheet
+            return _read_headerless(file, _HOPKINS_COLUMNS[task], options)
     return read_table(file, **options)
+
+
+def _read_as_written(file: Path, names: list[str]) -> pd.DataFrame:
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(file.read_bytes()),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+        convert_options=pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64())),
+    )
+    values = np.column_stack([column.to_numpy() for column in table.columns])
+    return pd.DataFrame(values, pd.RangeIndex(1, len(values) + 1), names)
 
 
 def _read_headerless(file: Path, names: list[str], given: Mapping[str, Any]) -> pd.DataFrame:

@@ -58,8 +58,8 @@ def _from_events(columns: Columns, visible: str, pressed: str) -> Reactions:
     """The button is to be held for as long as it shows."""
     states = np.column_stack([columns.numbers(visible), columns.numbers(pressed)])
     for name, state in zip((visible, pressed), states.T, strict=True):
-        other = ~np.isin(state, (0, 1)) & ~np.isnan(state)
-        refuse(columns.table[name], other, "value(s) other than 0 and 1", "Recode them.")
+        if (other := (state != 0) & (state != 1) & ~np.isnan(state)).any():
+            refuse(columns.table[name], other, "value(s) other than 0 and 1", "Recode them.")
     time, rows = columns.timed(states[:, :1], states[:, 1:], *_STEP_SECONDS)
     lags, is_press, n_false_starts = [], [], 0
     shown, held, since = 0.0, 0.0, None
