@@ -42,7 +42,9 @@ def ours(recording):
 
 def generated(seconds, rate, pitch, jitter, shimmer, hnr):
     settings = {"pitch": pitch, "jitter": jitter, "shimmer": shimmer, "hnr": hnr}
-    return Sound(0.1 * vowel(np.random.default_rng(1), seconds=seconds, rate=rate, **settings), rate)
+    return Sound(
+        0.1 * vowel(np.random.default_rng(1), seconds=seconds, rate=rate, **settings), rate
+    )
 
 
 def main(folder):
@@ -59,8 +61,7 @@ def main(folder):
 
     print("\nLargest change (%) when a real vowel is resampled to 11,025-48,000 Hz")
     changes = [
-        ours(Sound(resample_poly(sound.samples, rate, sound.rate), rate))
-        / ours(sound)
+        ours(Sound(resample_poly(sound.samples, rate, sound.rate), rate)) / ours(sound)
         for sound in real.values()
         for rate in (11025, 16000, 22050, 44100, 48000)
     ]

@@ -12,7 +12,9 @@ from trajecta.sensors.recordings import Motion, Sound, Touches
 def sensed(rng, task, movement, **settings):
     clock = phone_signals.sensor_clock(rng, 30, rng.choice([30, 50, 100, 200]))
     values = movement(rng, clock, **settings)
-    return Motion(clock, phone_signals.as_sensed(rng, values, Rotation.random(None, rng), 0.02), task)
+    return Motion(
+        clock, phone_signals.as_sensed(rng, values, Rotation.random(None, rng), 0.02), task
+    )
 
 
 def one_trial(rng):

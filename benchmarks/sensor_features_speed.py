@@ -81,7 +81,9 @@ def against_tsfresh(n_walks, seconds):
         "tsfresh": peer,
         "same features": same,
         "ratio": peer / same,
-        "largest difference": np.abs(ours["x_" + expected.columns] - expected.to_numpy()).max(axis=None),
+        "largest difference": np.abs(ours["x_" + expected.columns] - expected.to_numpy()).max(
+            axis=None
+        ),
         "all gait features from raw samples": whole,
     }
 

@@ -111,6 +111,11 @@ def _measure_file(job: tuple[str, str], options: dict[str, Any]) -> tuple[np.nda
         values, notes = measure(read_recording(*job, read_options=options))
     except (DataError, FileError) as error:
         return None, str(error)
+    except SettingError:
+        raise
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        # Damage takes endless forms, and one file must not stop a study.
+        return None, f"The file could not be measured ({type(error).__name__}: {error})."
     return values, " ".join(notes)
 
 

@@ -124,7 +124,9 @@ def common_features(axes: np.ndarray) -> tuple[Values, Spectrum]:
     }
     above = series > series.mean(axis=1, keepdims=True)
     crossings = (above[:, 1:] != above[:, :-1]).mean(axis=1) * RATE
-    for name, values, power, rate in zip(MOTION_SERIES, series, spectrum.power, crossings, strict=True):
+    for name, values, power, rate in zip(
+        MOTION_SERIES, series, spectrum.power, crossings, strict=True
+    ):
         found |= describe(name, values)
         if found[f"{name}_range"] > 0:
             peak = spectrum.peak(power, 0.5, 20)

@@ -5,7 +5,9 @@ from numba import njit
 
 Catalogue = dict[str, tuple[str, str]]  # by name, the unit and the description
 Values = dict[str, float]
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+_kernel = njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"}
+)
 
 # In the order of the kernels' results. {u} is the series' unit, and {u2} its square.
 SERIES = {

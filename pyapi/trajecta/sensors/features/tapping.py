@@ -44,31 +44,41 @@ for _name in ("y_median", "left_x_median", "right_x_median"):
 
 
 def measure(recording: Touches, notes: list[str]) -> Values:
-    time, right = recording.time, _on_the_right(recording.x)
-    taps, found = np.arange(len(time)), {}
-    if right is not None:
-        visits = np.flatnonzero(np.append(True, right[1:] != right[:-1]))
-        lasts = np.append(visits[1:], len(time)) - 1
-        # A log of touch events has at least a down and an up on each visit to a side.
-        if np.mean(lasts > visits) > 0.75:
-            taps = visits
-            dwell, flight = time[lasts] - time[visits], time[visits[1:]] - time[lasts[:-1]]
-            found = describe("dwell", dwell) | describe("flight", flight)
-            found |= relate("dwell_flight", dwell[:-1], flight)
-        else:
-            found["repeat_share"] = np.mean(right[1:] == right[:-1])
-    else:
+    x, y = recording.x, recording.y
+    if (right := _on_the_right(x)) is None and (right := _on_the_right(y)) is not None:
+        x, y = y, x
+        notes.append("The targets lie one above the other, so x and y were exchanged.")
+    taps, by_side = np.arange(len(x)), False
+    if recording.is_down is not None:
+        taps = taps[recording.is_down]
+    elif right is None:
         notes.append("The touches do not show two targets, so each row counts as one tap.")
-    time = time[taps]
+    else:
+        visits = np.flatnonzero(np.append(True, right[1:] != right[:-1]))
+        if by_side := _are_events(visits, len(x)):
+            taps = visits
+    time = recording.time[taps]
     if len(taps) < _LEAST_TAPS or time[-1] - time[0] < _LEAST_SECONDS:
         raise DataError(
             f"The recording is too short: {len(taps)} tap(s) in {time[-1] - time[0]:.1f} s, and "
             f"{_LEAST_TAPS} taps and {_LEAST_SECONDS} s are needed."
         )
-    found |= _timing(time) | {"miss_share": recording.missed[taps].mean()}
+    found = _timing(time) | {"miss_share": recording.missed[taps].mean()}
+    if _are_events(taps, len(x)):
+        lifts = recording.time[np.append(taps[1:], len(x)) - 1]
+        dwell, flight = lifts - time, time[1:] - lifts[:-1]
+        found |= describe("dwell", dwell) | describe("flight", flight)
+        found |= relate("dwell_flight", dwell[:-1], flight)
     if right is not None:
-        found |= _placing(time, recording.x[taps], recording.y[taps], right[taps])
+        sides = right[taps]
+        found["repeat_share"] = np.nan if by_side else np.mean(sides[1:] == sides[:-1])
+        found |= _placing(time, x[taps], y[taps], sides)
     return found
+
+
+def _are_events(starts: np.ndarray, n_rows: int) -> bool:
+    """A log of touch events has at least a down and an up for each tap."""
+    return bool(np.mean(np.diff(starts, append=n_rows) > 1) > 0.75)
 
 
 def _on_the_right(x: np.ndarray) -> np.ndarray | None:

@@ -46,7 +46,10 @@ class Columns:
         return None
 
     def lacking(self, wanted: str) -> DataError:
-        return DataError(f"Found no {wanted} among the columns {list(self.table.columns[:20])}.")
+        return DataError(
+            f"Found no {wanted} among the columns {list(self.table.columns[:20])}. Rename them, or "
+            "check the file's task."
+        )
 
     def numbers(self, name: str) -> np.ndarray:
         column = self.table[name]
@@ -82,18 +85,27 @@ class Columns:
             name,
         )
 
-    def timed(
-        self, needed: np.ndarray, extra: np.ndarray, low: float, high: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Seconds from the start, and the rows of both arrays side by side, in time order.
-
-        Rows that lack a time or a ``needed`` value are left out. Steps of ``low`` to ``high``
-        seconds are expected.
-        """
+    def time_name(self) -> str:
         if not (name := self.find(*_TIME_NAMES)):
             raise self.lacking("time (t, time or timestamp)")
-        rows = np.column_stack([self.clock(name), needed, extra])
-        complete = ~np.isnan(rows[:, : 1 + needed.shape[1]]).any(axis=1)
+        return name
+
+    def timed(self, values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+        """As ``in_order``, in seconds. Steps of ``low`` to ``high`` seconds are expected."""
+        time, values = self.in_order(values, values.shape[1])
+        # A trimmed mean, since bursts of rows mislead the median, and one long pause the mean.
+        steps = np.diff(time)
+        steps = np.sort(steps[steps > 0])
+        typical = steps[: len(steps) - max(len(steps) // 50, len(steps) > 1)].mean()
+        return time * self.seconds_per_unit(self.time_name(), typical, low, high), values
+
+    def in_order(self, values: np.ndarray, n_needed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The time from the start, in its column's unit, and the rows of ``values`` in that order.
+
+        Rows that lack a time or one of the first ``n_needed`` values are left out.
+        """
+        rows = np.column_stack([self.clock(self.time_name()), values])
+        complete = ~np.isnan(rows[:, : 1 + n_needed]).any(axis=1)
         if not complete.all():
             n_rows = int((~np.isnan(rows)).any(axis=1).sum())
             n_broken = n_rows - int(complete.sum())
@@ -114,8 +126,4 @@ class Columns:
             steps = np.diff(rows[:, 0])
         if not (steps > 0).any():
             raise DataError("The recording is too short: it has fewer than two distinct times.")
-        # A trimmed mean, since bursts of rows mislead the median, and one long pause the mean.
-        steps = np.sort(steps[steps > 0])
-        typical = steps[: len(steps) - len(steps) // 50].mean()
-        unit = self.seconds_per_unit(name, typical, low, high)
-        return (rows[:, 0] - rows[0, 0]) * unit, rows[:, 1:]
+        return rows[:, 0] - rows[0, 0], rows[:, 1:]

@@ -15,6 +15,8 @@ _WORDS = {
     "reaction": "reaction react",
 }
 _TASK_OF = {word: task for task, words in _WORDS.items() for word in words.split()}
+# Their columns or sound could pass for a task's. mPower's countdown is the room before the vowel.
+_NOT_MEASURED = {"gyro", "gyroscope", "magnetometer", "pedometer", "countdown"}
 _HOPKINS = re.compile(
     r"(?i)HopkinsPD_(?P<test>[^_]+)_(?P<sensor>[^_]+)_(?P<user>.+)_[^_]*_(?P<time>\d{8}_\d{6})"
 )
@@ -26,9 +28,13 @@ _TIME = re.compile(
 TASK_LIST = f"{', '.join(TASKS[:-1])} or {TASKS[-1]}"
 
 
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
 def task_named(name: str) -> str | None:
     """The one task that the words of a name point to."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    words = _words(name)
     tasks = {_TASK_OF[word] for word in words if word in _TASK_OF}
     if tasks == {"gait"} and "rest" in words:  # mPower's name for standing after the walk
         return "balance"
@@ -43,6 +49,8 @@ def task_of(file: PurePath) -> str:
         if hopkins["sensor"].lower() != _HOPKINS_SENSOR[task]:
             raise FileError(f"The {task} task does not use {hopkins['sensor']!r} files.")
         return task
+    if other := _NOT_MEASURED.intersection(_words(file.stem)):
+        raise FileError(f"No task uses {min(other)!r} files.")
     if task := task_named(file.stem) or _TASK_OF.get(file.parent.name.lower()):
         return task
     raise FileError(f"The name does not say which task it is. Put {TASK_LIST} in it.")
@@ -55,12 +63,17 @@ def subject_and_time(file: PurePath) -> tuple[str, datetime]:
         return hopkins["user"], _moment(hopkins["time"].replace("_24", "_00"))
     path = file.with_suffix("").as_posix()
     times = list(_TIME.finditer(path))
-    folders = path[: times[0].start()].split("/")[:-1] if times else []
+    *folders, prefix = path[: times[0].start() if times else 0].split("/")
     subject = "/".join(folder for folder in folders if folder.lower() not in _TASK_OF)
+    # Only one word can be told from a description, such as accel_walking_outbound.
+    words = [word for word in re.split("[_ ]", prefix) if word and word.lower() not in _TASK_OF]
+    if not subject and len(words) == 1 and re.search(r"\d", words[0]):
+        subject = words[0].strip("-.")
     if not subject:
         raise FileError(
             "The path does not give a subject, a date and a time of day. Lay files out like "
-            "P01/2024-03-01_0830/gait.csv, or list them in an index table."
+            "P01/2024-03-01_0830/gait.csv or P01_2024-03-01_0830_gait.csv, or list them in an "
+            "index table."
         )
     return subject, _moment(times[-1][0])
 

@@ -39,6 +39,7 @@ class Touches:
     y: np.ndarray
     missed: np.ndarray  # 1 where the touch hit no button
     notes: list[str] = field(default_factory=list)
+    is_down: np.ndarray | None = None  # where the file says which events begin a tap
     task: ClassVar[str] = "tapping"
 
 

@@ -26,7 +26,11 @@ _HOPKINS_COLUMNS = {
     "tapping": ["t", "x", "y"],
     "reaction": ["t", "x", "y", "visible", "pressed"],
 }
-_ONLY_NUMBERS = re.compile(r'(?i)[\s,;|"]*[-+]?\d(?:[-+\d.,;|" \t]|(?<=\d)e|nan)*(?:[\r\n]|$)')
+# A first row of several cells, each a number or a mark for a missing one.
+_ONLY_NUMBERS = re.compile(
+    r"(?i)(?:sep=.)?[\s,;|]*(?=[^\r\n]*\d)(?=[^\r\n]*[,;|\t ])"
+    r'(?:[-+\d.,;|" \t]|(?<=\d)e|nan|#?n/?a|#\w+(?:/0)?[!?]|inf(?:inity)?)*(?:[\r\n]|$)'
+)
 _JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*["}])')
 
 
