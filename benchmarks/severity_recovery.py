@@ -46,7 +46,7 @@ def recovery(table, features, doses, n_training, **settings):
 
 def main():
     rows = {}
-    for seed in map(int, sys.argv[1:] or range(1, 6)):
+    for seed in map(int, sys.argv[1:] or range(11, 16)):
         table, features, study = extracted_study(50, 5, seed)
         for method in ("linear", "boosted"):
             rows[method, seed] = recovery(table, features, study.doses, 30, method=method)

@@ -17,4 +17,4 @@ def fit_progression(path):
 if __name__ == "__main__":
     model, mornings = fit_progression(sys.argv[1])
     print(model.summary())  # the simulated patients do not progress: the slope is near zero
-    print(model.forecast(mornings, at=[2]).head())
+    print(model.forecast(mornings, at=[1]).head())

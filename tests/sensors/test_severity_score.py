@@ -204,6 +204,7 @@ def test_bad_tables_are_refused(table, pairs, message, method):
         {"n_trees": 10},
         {"method": "boosted", "depth": 0},
         {"tasks": {"speech": ["pitch"]}},
+        {"tasks": ["voice"]},
         {"n_folds": 1},
     ],
 )

@@ -77,6 +77,7 @@ def clinic_agreement(validation: "Validation") -> Figure:
             ax.plot(own[name], own["score"], color=GREY, linewidth=0.5, alpha=0.5)
         ax.plot(matches[name], matches["score"], "o", color=BLUE, markersize=3.5, clip_on=False)
         interval = f"r = {row['r']:.2f} ({row['lower']:.2f} to {row['upper']:.2f})"
-        ax.set(xlabel=name, ylim=(0, 100), title=interval if np.isfinite(row["r"]) else "")
+        ax.set(xlabel=name, ylim=(0, 100))
+        ax.set_title(interval if np.isfinite(row["r"]) else "", pad=10)
     axes[0].set_ylabel("Score")
     return figure

@@ -24,13 +24,12 @@ from trajecta.sensors.boosted import Trees
 from trajecta.sensors.held_out import PairAccuracy, Training, fold_scorers, pair_accuracy
 from trajecta.sensors.linear import Weights
 from trajecta.sensors.scaling import Scaling
-from trajecta.sensors.specification import feature_tasks, penalty_grid
+from trajecta.sensors.specification import WHOLE_SCORE, feature_tasks, penalty_grid
 from trajecta.sensors.timing import people_in
 from trajecta.sensors.training import feature_values, read_cohort
 from trajecta.sensors.tuning import Scorer, choose, fit_candidates, person_folds, try_without
 from trajecta.settings import require_count
 
-WHOLE_SCORE = "all tasks"
 _SAVED = ("penalties_", "row_counts_", "notes_", "engine_")
 
 

@@ -14,6 +14,7 @@ from trajecta.sensors.tuning import Grid
 from trajecta.shaping.steps import require_choice
 
 PHONE_TASKS = ("balance", "gait", "reaction", "tapping", "voice")
+WHOLE_SCORE = "all tasks"
 MAX_FEATURES = 3000
 _SMOOTHNESS = {"linear": (0, 1, 10, 100), "boosted": (1, 10)}
 _ORDER_WEIGHTS = (0.01, 0.1, 1, 10, 100, 1000)
@@ -38,6 +39,11 @@ def feature_tasks(
         )
     task_of = {n: task for n in names if (task := n.partition("_")[0]) in PHONE_TASKS}
     if tasks is not None:
+        if not isinstance(tasks, Mapping) or WHOLE_SCORE in tasks:
+            raise SettingError(
+                "tasks must give each task's features, as in {'voice': ['jitter', 'shimmer']}, "
+                f"and no task may be named {WHOLE_SCORE!r}."
+            )
         task_of = {}
         for task, name in ((task, name) for task, own in tasks.items() for name in own):
             if name not in index or name in task_of:

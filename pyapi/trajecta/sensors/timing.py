@@ -11,9 +11,10 @@ from trajecta.errors import DataError, SettingError
 from trajecta.shaping.matching import places
 from trajecta.shaping.steps import require_choice
 
-TimeUnit = Literal["seconds", "minutes", "hours", "days", "weeks"]
+TimeUnit = Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"]
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 _SECONDS = {"seconds": 1.0, "minutes": MINUTE, "hours": HOUR, "days": DAY, "weeks": 7 * DAY}
+_SECONDS |= {"months": 365.25 / 12 * DAY, "years": 365.25 * DAY}
 # Gaps are compared to the millisecond: an hour, written in days, must still be an hour.
 GAP_DECIMALS = 3
 

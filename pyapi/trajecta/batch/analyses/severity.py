@@ -15,6 +15,7 @@ from trajecta.batch.scoring import score_table, typed_features
 from trajecta.batch.sources import Source
 from trajecta.cohort.columns import is_blank, refuse, require_columns
 from trajecta.errors import SettingError
+from trajecta.sensors.features.tasks import feature_catalogue
 from trajecta.sensors.pairs import medication_pairs
 from trajecta.sensors.score import SeverityScore
 from trajecta.sensors.specification import PHONE_TASKS
@@ -123,6 +124,8 @@ def run(
 
 
 def _phone_features(table: pd.DataFrame) -> list[str]:
+    if skipped_files(table) is not None:  # a joined rating such as gait_score is no feature
+        return [name for name in feature_catalogue().index if name in table]
     starts = tuple(f"{task}_" for task in PHONE_TASKS)
     if not (found := [name for name in table if str(name).startswith(starts)]):
         raise SettingError(f"No column starts with one of {starts}. List them: features = [...].")
