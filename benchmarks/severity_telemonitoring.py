@@ -2,7 +2,7 @@
 
 The file is the UCI Parkinsons Telemonitoring table (Tsanas and Little, 2009). It has no doses, so a
 pair is two recordings whose motor UPDRS differs by at least 5 points: of one person, or of two. The
-baseline is logistic regression on the pairs' differences. Both are tuned within the training people.
+baseline is logistic regression on the pairs' differences. Each is tuned on training people.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Nested cross-validation: each person is scored by a model that was tuned and fitted without them."""
+"""Nested cross-validation: each person is scored by a model tuned and fitted without them."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -87,7 +87,7 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _factor_model(correlation: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Probabilistic principal components: the loadings, and the variance that they leave."""
-    n_features, n_varying = len(correlation), np.count_nonzero(np.diag(correlation))
+    n_features, n_varying = len(correlation), int(np.count_nonzero(np.diag(correlation)))
     n_factors = max(1, min(_MAX_FACTORS, n_varying // 2, n_rows // _ROWS_PER_FACTOR))
     sizes, axes = linalg.eigh(correlation, subset_by_index=[n_features - n_factors, n_features - 1])
     rest = max(n_varying - sizes.sum(), 0) / max(n_varying - n_factors, 1)

@@ -163,7 +163,7 @@ class SeverityScore(BaseEstimator):
         return summary
 
     def cross_validate(self) -> PairAccuracy:
-        """The accuracy on training pairs, of models that were tuned and fitted without the person."""
+        """The accuracy on training pairs, of models tuned and fitted without the person."""
         training, scorers = self._held_out()
         tables, owners = [], []
         for fold, scorer in enumerate(scorers):

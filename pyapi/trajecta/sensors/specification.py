@@ -75,9 +75,9 @@ def penalty_grid(
 def _values(name: str, given: Any, default: Sequence[float]) -> list[float]:
     values = np.unique(default if given is None else given)
     kinds, what = ("iu", "whole number") if name == "n_trees" else ("iuf", "number")
-    if values.size and values.dtype.kind in kinds and values[-1] <= _LARGEST[name]:
-        if values[0] > 0 or (values[0] == 0 and name == "smoothness"):
-            return values.tolist()
+    bounded = values.size and values.dtype.kind in kinds and values[-1] <= _LARGEST[name]
+    if bounded and (values[0] > 0 or (values[0] == 0 and name == "smoothness")):
+        return values.tolist()
     raise SettingError(
         f"{name} must be a positive {what} up to {_LARGEST[name]:g}, or a list of them, such as "
         f"{list(default)}, not {given!r}."
