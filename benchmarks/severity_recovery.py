@@ -46,10 +46,11 @@ def recovery(table, features, doses, n_training, **settings):
 
 def main():
     rows = {}
-    for seed in map(int, sys.argv[1:] or range(11, 16)):
+    for seed in map(int, sys.argv[1:] or range(21, 27)):
         table, features, study = extracted_study(50, 5, seed)
         for method in ("linear", "boosted"):
             rows[method, seed] = recovery(table, features, study.doses, 30, method=method)
+            print(method, seed, pd.Series(rows[method, seed]).round(3).to_dict(), file=sys.stderr)
     print(pd.DataFrame(rows).T.rename_axis(["method", "seed"]).sort_index().round(3))
 
 

@@ -58,16 +58,18 @@ def test_the_linear_weights_are_where_the_written_objective_is_flat(shape):
     features, pairs, rates = problem(*shape)
     differences, changes = np.subtract(*features[pairs.T]), rates @ features
     grid = [(s, o) for s in (0, 3) for o in (0.01, 5, 1000, 1e5)]
-    fits = fit_linear(features, pairs, rates, [0, 3], [0.01, 5, 1000, 1e5])
+    costs = np.linspace(0.5, 2, shape[1])
+    fits = fit_linear(features, pairs, rates, [0, 3], [0.01, 5, 1000, 1e5], costs)
     for (smoothness, weight), fit in zip(grid, fits, strict=True):
 
         def objective(w, smoothness=smoothness, weight=weight):
             order = written_hinge(1 - differences @ w).mean()
-            return (w @ w / 2 + smoothness * ((changes @ w) ** 2).sum()) / weight + order
+            return (costs @ w**2 / 2 + smoothness * ((changes @ w) ** 2).sum()) / weight + order
 
         w = fit.weights
         pull = np.clip((1.1 - differences @ w) / 0.2, 0, 1) @ differences / len(pairs)
-        assert_allclose((w + 2 * smoothness * changes.T @ changes @ w) / weight, pull, atol=1e-9)
+        push = costs * w + 2 * smoothness * changes.T @ changes @ w
+        assert_allclose(push / weight, pull, atol=1e-9)
         if shape[1] < 10:
             assert objective(fit.weights) <= minimize(objective, np.ones(shape[1])).fun + 1e-12
 

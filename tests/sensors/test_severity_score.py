@@ -91,6 +91,18 @@ def test_skipping_tasks_does_not_pull_a_score_to_the_middle():
     assert np.polyfit(model.predict(TABLE), model.predict(two_skipped), 1)[0] > 0.85  # not 0.6
 
 
+def test_repeating_a_tasks_features_does_not_give_it_more_of_the_score():
+    table, doses = simulate_table(20, 4, 50)
+    pairs, features = tj.sensors.medication_pairs(table, doses), features_of(table)
+    copies = table.filter(like="gait").add_suffix("_again")
+    table, settings = table.join(copies), {"smoothness": 0, "order_weight": 0.01}
+    once, twice = (
+        tj.SeverityScore(names, **settings).fit(table, pairs).task_shares_
+        for names in (features, [*features, *copies])
+    )
+    assert_allclose(twice[once.index], once)
+
+
 def test_constant_and_empty_features_are_named_and_unused():
     table = TABLE.assign(flat=3.7, blank=np.nan)
     model = tj.SeverityScore([*FEATURES, "flat", "blank"]).fit(table, PAIRS)

@@ -1,8 +1,8 @@
 """The linear score: the exact minimum of its objective, along a grid of penalties.
 
-    J(w) = |w|**2 / 2 + order_weight * mean(hinge(1 - D w)) + smoothness * |R X w|**2
+    J(w) = costs @ w**2 / 2 + order_weight * mean(hinge(1 - D w)) + smoothness * |R X w|**2
 
-D holds the pairs' differences. Along the eigenvectors of X'R'RX, the first and last terms are one
+D holds the pairs' differences. In a basis of eigenvectors, the first and last terms are one
 diagonal ridge. J is piecewise quadratic, so Newton's method with an exact line search ends in a few
 steps, and only the pairs in the hinge's corner enter its Hessian.
 """
@@ -110,10 +110,12 @@ def fit_linear(
     rates: sparse.csr_array,
     smoothnesses: Sequence[float],
     order_weights: Sequence[float],
+    costs: np.ndarray,
 ) -> list[Weights]:
     """One result for each combination. ``order_weights`` ascend, and vary fastest."""
-    changes = rates @ features
-    roughness, basis = np.linalg.eigh(changes.T @ changes)
+    changes, root = rates @ features, costs[:, None] ** -0.5
+    roughness, basis = np.linalg.eigh(root * (changes.T @ changes) * root.T)
+    basis *= root
     differences = features[pairs[:, 0]]
     differences -= features[pairs[:, 1]]
     differences = differences @ basis

@@ -98,7 +98,7 @@ class SeverityScore(BaseEstimator):
         """``pairs`` has columns ``worse`` and ``better``, holding row labels of ``assessments``."""
         tasks = feature_tasks(self.features, self.tasks, [self.subject, self.time])
         grid, effort = penalty_grid(
-            self.method, self.smoothness, self.order_weight, self.n_trees, self.depth
+            self.method, self.smoothness, self.order_weight, self.n_trees, self.depth, tasks
         )
         require_count("n_folds", self.n_folds, 2)
         cohort, people, counts = read_cohort(

@@ -20,6 +20,7 @@ _SMOOTHNESS = {"linear": (0, 1, 10, 100), "boosted": (1, 10)}
 _ORDER_WEIGHTS = (0.01, 0.1, 1, 10, 100, 1000)
 _TREE_COUNTS = (25, 50, 100, 200)
 _MAX_DEPTH = 10
+_SMALL_TASK = 10  # features: a lone one must not count as a whole task
 _LARGEST = {"smoothness": 1e9, "order_weight": 1e9, "n_trees": 10_000}
 
 
@@ -55,8 +56,17 @@ def feature_tasks(
     return pd.Series([task_of.get(name, "other") for name in index], index)
 
 
+def weight_costs(tasks: pd.Series) -> np.ndarray:
+    """A weight's penalty grows with the size of its task. Their reciprocals average 1.
+
+    Under equal penalties, 150 views of one walk would outvote 20 of a reaction test.
+    """
+    sizes = np.maximum(tasks.groupby(tasks).transform("size").to_numpy(), _SMALL_TASK)
+    return sizes * np.mean(1 / sizes)
+
+
 def penalty_grid(
-    method: str, smoothness: Any, order_weight: Any, n_trees: Any, depth: int
+    method: str, smoothness: Any, order_weight: Any, n_trees: Any, depth: int, tasks: pd.Series
 ) -> tuple[Grid, str]:
     """Also returns the name of the setting that the grid's efforts come from."""
     require_choice("method", method, list(_SMOOTHNESS))
@@ -65,7 +75,8 @@ def penalty_grid(
         raise SettingError("order_weight is for the linear score, and n_trees for the boosted one.")
     if method == "linear":
         efforts = _values("order_weight", order_weight, _ORDER_WEIGHTS)
-        return Grid(fit_linear, smoothnesses, efforts), "order_weight"
+        weigh = partial(fit_linear, costs=weight_costs(tasks))
+        return Grid(weigh, smoothnesses, efforts), "order_weight"
     if not isinstance(depth, int | np.integer) or not 1 <= depth <= _MAX_DEPTH:
         raise SettingError(f"depth must be a whole number from 1 to {_MAX_DEPTH}, not {depth!r}.")
     engine = partial(fit_boosted, depth=int(depth))

@@ -110,7 +110,7 @@ def try_without(cohort: Cohort, grid: Grid, held_out: np.ndarray) -> Trial:
 
 
 def choose(grid: Grid, right: np.ndarray, who: np.ndarray) -> int:
-    """The most cautious candidate within a standard error of the most accurate.
+    """The least effort, and then smoothness, within a standard error of the best accuracy.
 
     Pairs within a person say nothing of the differences between people, and a score that fits them
     harder than they demand ranks people worse. ``right`` is (pair, candidate); ``who`` each pair's.
@@ -124,4 +124,4 @@ def choose(grid: Grid, right: np.ndarray, who: np.ndarray) -> int:
     np.add.at(by_person, who, behind - behind.mean(axis=0))
     error = np.sqrt((by_person**2).sum(axis=0)) / len(right)
     close = np.flatnonzero(accuracy[best] - accuracy <= error + 1e-12)
-    return int(min(close, key=lambda c: (grid.candidates[c][1], -accuracy[c])))
+    return int(min(close, key=lambda c: grid.candidates[c][::-1]))
