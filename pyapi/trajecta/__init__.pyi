@@ -30,11 +30,11 @@ from .glmm.mixak_defaults import MixakDefaults as MixakDefaults
 from .glmm.model import MultivariateGLMM as MultivariateGLMM
 from .glmm.priors import Priors as Priors
 from .imputation.imputer import MultipleImputer as MultipleImputer
+from .inference.cluster import cluster as cluster
 from .inference.families import Bounded as Bounded
 from .inference.families import Censored as Censored
 from .inference.families import Ordinal as Ordinal
 from .inference.mcmc import Sampling as Sampling
-from .inference.parallel import cluster as cluster
 from .inference.pooling import pool as pool
 from .inference.storage import load as load
 from .reading.table import read_table as read_table

@@ -179,7 +179,7 @@ def test_init_takes_no_arm_for_the_id_and_no_measurement_for_the_time(study, coh
     table = cohort[["arm", "id"]].assign(REC_ID=cohort.index[::-1] * 7 % 90, seen=seen)
     table = table.rename(columns={"id": "Nr"}).assign(**{"walk time": cohort["score"]})
     written = tomllib.loads(started(study, table))
-    assert written["analysis"][1]["formulas"] == ["`walk time` ~ month + (1 | Nr)"]
+    assert written["analysis"][1]["formulas"] == ["`walk time` ~ month + (1 + month | Nr)"]
 
 
 def test_init_offers_what_serial_dates_and_repeated_visits_need(study, cohort):

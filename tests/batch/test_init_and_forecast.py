@@ -84,12 +84,28 @@ def test_a_starting_file_runs_as_it_is(study, visits):
     text = study.text("analysis.toml")
     written = tomllib.loads(text)
     assert (written["subject"], written["time"]) == ("id", "month")
-    assert written["analysis"][1]["formulas"] == [f"`{odd}` ~ month + (1 | id)"]
+    assert written["analysis"][1]["formulas"] == [f"`{odd}` ~ month + (1 + month | id)"]
     assert '# missing."moca" = [-4]' in text
     assert "SIM00" not in text
     Path("analysis.toml").write_text(text.replace('# engine = "native"', 'engine = "native"'))
     assert study.run().exit_code == 0
     assert "exists already" in study.command("init", "visits.csv").stderr
+
+
+def test_init_gives_slopes_and_ends_only_where_the_data_bear_them(study, visits):
+    table = visits[["id", "month"]].assign(
+        MMSE=visits["moca"].round().clip(0, 30),
+        moca=visits["moca"].round() + 20,  # some other scale
+        twice=visits["updrs2"].where(visits["month"] < 30),
+    )
+    table.to_csv("visits.csv", index=False)
+    study.command("init", "visits.csv")
+    written = tomllib.loads(study.text("analysis.toml"))["analysis"][1]
+    assert written["families"] == {"MMSE": {"family": "bounded", "lower": 0, "upper": 30}}
+    assert written["formulas"][::2] == [
+        "MMSE ~ month + (1 + month | id)",
+        "twice ~ month + (1 | id)",
+    ]
 
 
 def test_init_finds_time_in_dates_or_visit_codes(study):

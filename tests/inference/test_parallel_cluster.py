@@ -14,7 +14,7 @@ import pytest
 from joblib import parallel_config
 
 import trajecta as tj
-from trajecta.inference import parallel
+from trajecta.inference import cluster, parallel
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
@@ -40,8 +40,8 @@ def local_cluster(n_workers, **options):
 
 @pytest.fixture(scope="module")
 def dask():
-    with local_cluster(2) as cluster:
-        yield cluster
+    with local_cluster(2) as started:
+        yield started
 
 
 @pytest.fixture
@@ -195,14 +195,14 @@ def test_a_task_that_kills_its_workers_is_an_error_and_not_a_hang(dask, address,
 def test_workers_with_other_versions_are_refused(address, monkeypatch):
     here = os.getpid()
     with tj.cluster(address), monkeypatch.context() as patch:  # as for a worker that joins later
-        patch.setattr(parallel, "version", lambda name: "9.9")
+        patch.setattr(cluster, "version", lambda name: "9.9")
         with pytest.raises(tj.EngineError, match=r"has trajecta .*Install trajecta 9\.9"):
             run(abs, [1])
     for stand_in, message in [
         (lambda name: "9.9" if os.getpid() == here else "0.0", r"has trajecta 0\.0"),
         (lambda name: "9.9" if os.getpid() == here else __import__("absent"), "does not have"),
     ]:
-        monkeypatch.setattr(parallel, "version", stand_in)
+        monkeypatch.setattr(cluster, "version", stand_in)
         with pytest.raises(tj.EngineError, match=message), tj.cluster(address):
             pass
     monkeypatch.setattr(
@@ -213,7 +213,7 @@ def test_workers_with_other_versions_are_refused(address, monkeypatch):
 
 
 def test_a_cluster_without_workers_is_explained(monkeypatch):
-    monkeypatch.setattr(parallel, "_WORKER_SECONDS", 0.1)
+    monkeypatch.setattr(cluster, "_WORKER_SECONDS", 0.1)
     with (
         local_cluster(0) as empty,
         pytest.raises(tj.EngineError, match=r"no workers.*dask worker"),
@@ -224,7 +224,7 @@ def test_a_cluster_without_workers_is_explained(monkeypatch):
 
 @pytest.mark.parametrize("form", ["tcp://{}", "tls://{}", "htp://{}", "{}x"])
 def test_an_unreachable_scheduler_is_explained(monkeypatch, form):
-    monkeypatch.setattr(parallel, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:  # bound, so that nothing else listens there
         unused.bind(("127.0.0.1", 0))
         address = form.format(f"127.0.0.1:{unused.getsockname()[1]}")

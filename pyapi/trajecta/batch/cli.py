@@ -1,5 +1,7 @@
 """The ``trajecta`` command. Each command imports what it needs, to keep ``--help`` quick."""
 
+import atexit
+import gc
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,6 +84,9 @@ def main(
     ] = False,
 ) -> None:
     """Model and forecast disease progression from patient visits."""
+    # Searching freshly imported libraries for garbage took a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @app.command()
@@ -122,7 +127,7 @@ def run(
     from trajecta.batch.analysis_file import read_analysis_file
     from trajecta.batch.folder import REPORT
     from trajecta.batch.runner import Status, run_file
-    from trajecta.inference.parallel import cluster
+    from trajecta.inference.cluster import cluster
 
     analyses = read_analysis_file(file)
     with _stoppable(), cluster(scheduler):
@@ -215,7 +220,7 @@ def reproduce(
 
     from trajecta.batch.arguments import source_at, table_at
     from trajecta.batch.reproduction import print_rows, write_rows
-    from trajecta.inference.parallel import cluster
+    from trajecta.inference.cluster import cluster
     from trajecta.inference.storage import load
 
     table = table_at(data, source_at(data, read or [])) if data else None

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trajecta.cohort.columns import is_blank, numeric_column, refuse, require_columns
+from trajecta.cohort.columns import is_blank, require_columns
+from trajecta.cohort.future import visits_ahead
 from trajecta.errors import SettingError, TrajectaWarning
 from trajecta.inference.families import Ordinal
 from trajecta.timelines.specification import Specification as TimelineSpecification
@@ -24,7 +25,6 @@ def visits_to_forecast(
     if not np.isfinite([*at, *ahead]).all():
         raise SettingError("The times in `at` and `ahead` must be finite numbers.")
     require_columns(history, [spec.subject, spec.time])
-    times = pd.Series(numeric_column(history[spec.time]), history.index)
     measured = np.zeros(len(history), bool)
     for name in _outcome_columns(spec):
         if name in history:
@@ -44,13 +44,7 @@ def visits_to_forecast(
             )
         return history[~measured]
 
-    ids = history[spec.subject]
-    refuse(ids, is_blank(ids), "empty ID(s)", "Fill them in or drop those rows.")
-    who = pd.factorize(ids)[0]
-    last = times.where(measured).groupby(who).max().fillna(times.groupby(who).min()).to_numpy()
-    wanted = np.hstack([np.tile(np.asarray(at, float), (last.size, 1)), np.add.outer(last, ahead)])
-    first_rows = ids.drop_duplicates().repeat(wanted.shape[1])
-    return first_rows.to_frame().assign(**{spec.time: wanted.ravel()}).drop_duplicates()
+    return visits_ahead(history[spec.subject], history[spec.time], measured, at, ahead)
 
 
 def _outcome_columns(spec: Any) -> list[str]:

@@ -18,7 +18,9 @@ _SUBJECT = (
 _ELAPSED = r"(?i).*(month|year|week|day|time)s?([ _(].*)?"
 _NOT_TIME = r"(?i).*(birth|dob|educ|stamp|update|entry).*"
 _NOT_OUTCOME = r"(?i).*(uid|_complete|_instance|_censored)"
+_FEWEST_FOR_SLOPES = 20  # patients with three visits
 _SCHEDULES = {"EVENT_ID": "ppmi", "VISCODE2": "adni", "VISCODE": "adni"}
+_SCALES = {"mmse": 30, "moca": 30, "mcatot": 30, "cdrsb": 18, "faq": 30, "alsfrsr": 48}  # from 0
 _LIMIT = r"\s*[<>≤≥]=?\s*[\d.]+"
 # Any other word among numbers may be a remark about a patient, and is not copied into the file.
 _CODE = (
@@ -39,6 +41,8 @@ class Guesses:
     repeats: int = 0  # rows with another's subject and time
     outcomes: list[str] = field(default_factory=list)
     covariates: list[str] = field(default_factory=list)
+    sloped: list[str] = field(default_factory=list)  # outcomes that can show each patient's pace
+    tops: dict[str, int] = field(default_factory=dict)  # of outcomes that are well-known scales
 
     def try_step(self, step: str, **settings: Any) -> bool:
         try:
@@ -89,6 +93,13 @@ def guess(table: pd.DataFrame) -> Guesses:
             within = column - by_subject[name].transform("mean")
             if clock is None or abs(within.corr(clock)) < 0.95:  # else it is another clock
                 found.outcomes.append(name)
+    for name in found.outcomes:
+        if (by_subject[name].count() >= 3).sum() >= _FEWEST_FOR_SLOPES:
+            found.sloped.append(name)
+        top = _SCALES.get(re.sub(r"[\W_]|total$|score$", "", name.lower()))
+        values = table[name].dropna()
+        if top and values.between(0, top).all() and (values % 0.5 == 0).all():
+            found.tops[name] = top
     return found
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FORMATS = {
+    "visit": "{:g}",
     "n": "{:,.0f}",
     "ess_bulk": "{:,.0f}",
     "ess_tail": "{:,.0f}",

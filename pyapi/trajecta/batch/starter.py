@@ -27,11 +27,12 @@ def write_starter(data: Path, reading: dict[str, Any], out: Path) -> None:
         loader=PackageLoader("trajecta.batch"), trim_blocks=True, keep_trailing_newline=True
     )
     environment.filters["toml"] = _toml
-    formulas = [
-        f"{_term(name)} ~ {_term(found.time)} + (1 | {_term(found.subject)})"
-        for name in found.outcomes
-        if found.time and found.subject
-    ]
+    formulas = []
+    if found.time and found.subject:
+        time, subject = _term(found.time), _term(found.subject)
+        for name in found.outcomes:
+            effects = f"1 + {time}" if name in found.sloped else "1"
+            formulas.append(f"{_term(name)} ~ {time} + ({effects} | {subject})")
     times = found.table[found.time] if found.time else None
     text = environment.get_template("analysis.toml").render(
         found=found,
@@ -39,6 +40,7 @@ def write_starter(data: Path, reading: dict[str, Any], out: Path) -> None:
         file=Path(os.path.relpath(data.resolve(), out.resolve().parent)).as_posix(),
         reading=reading,
         formulas=formulas[:_MAX_OUTCOMES],
+        outcomes=found.outcomes[:_MAX_OUTCOMES],
         more_formulas=formulas[_MAX_OUTCOMES:],
         ahead=None if times is None else float(f"{(times.max() - times.min()) / 5:.1g}"),
         types=TYPES,

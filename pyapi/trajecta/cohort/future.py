@@ -48,6 +48,31 @@ def future_table(history: pd.DataFrame | None, at: Times, subject: str, time: st
     return pd.DataFrame({subject: ids.repeat(times.size), time: np.tile(times, ids.size)})
 
 
+def history_and_future(
+    history: pd.DataFrame | None, at: Times, subject: str, time: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The history of those subjects who are asked about, and ``at`` as a table."""
+    if history is None or (isinstance(history, pd.DataFrame) and not len(history)):
+        history = pd.DataFrame({subject: []})
+    columns.require_columns(history, [subject], "The history")
+    future = future_table(history, at, subject, time)
+    codes = columns.subject_codes(pd.concat([t[subject].astype(object) for t in (history, future)]))
+    return history[np.isin(codes[: len(history)], codes[len(history) :])], future
+
+
+def visits_ahead(
+    ids: pd.Series, times: pd.Series, measured: np.ndarray, at: Times, ahead: Times
+) -> pd.DataFrame:
+    """For each subject, the times ``at``, and those ``ahead`` of their last measured visit. One
+    with no measurement counts from their first row."""
+    columns.refuse(ids, columns.is_blank(ids), "empty ID(s)", "Fill them in or drop those rows.")
+    who, when = pd.factorize(ids)[0], pd.Series(columns.numeric_column(times))
+    last = when.where(measured).groupby(who).max().fillna(when.groupby(who).min()).to_numpy()
+    wanted = np.c_[np.tile(read_times(at), (last.size, 1)), np.add.outer(last, read_times(ahead))]
+    first_rows = ids.drop_duplicates().repeat(wanted.shape[1])
+    return first_rows.to_frame().assign(**{times.name: wanted.ravel()}).drop_duplicates()
+
+
 def join_visits(
     history: pd.DataFrame,
     future: pd.DataFrame,

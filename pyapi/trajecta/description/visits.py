@@ -87,8 +87,11 @@ def _numbered(timeline: Timeline, usable: np.ndarray) -> Visits:
     rows = np.array([timeline.closest(0, number == label) for label in labels])
     note = (
         "Times are irregular, so each subject's visits are numbered from their first, and a missed "
-        "visit cannot be seen; visits_at groups them by planned time instead. The tables by visit "
-        f"leave out {(~np.isnan(timeline.when)).sum() - (rows >= 0).sum()} row(s) before time 0 "
-        f"or after visit {_MOST_NUMBERED_VISITS}."
+        "visit cannot be seen; visits_at groups them by planned time instead."
     )
+    if n_left_out := (~np.isnan(timeline.when)).sum() - (rows >= 0).sum():
+        note += (
+            f" The tables by visit leave out {n_left_out} row(s) before time 0 or after visit "
+            f"{_MOST_NUMBERED_VISITS}."
+        )
     return Visits(labels, rows, rows >= 0, 0, True, note)

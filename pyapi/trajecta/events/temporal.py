@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trajecta.cohort import columns
-from trajecta.cohort.future import Times, future_table
+from trajecta.cohort.future import Times, future_table, visits_ahead
 from trajecta.errors import ConvergenceWarning, DataError, SettingError, TrajectaWarning
 from trajecta.events import temporal_kernels as kernels
 from trajecta.events.base import DensitySetting, EventModel
@@ -227,12 +227,8 @@ class TemporalEBM(EventModel, Forecaster):
     ) -> pd.DataFrame:
         """A table for `forecast`: the times ``at``, and ``ahead`` of each last measured visit."""
         rows = self._new_rows(history)
-        rows = rows[np.lexsort((rows.time, rows.measured, rows.subject))]
-        last = rows[np.r_[np.diff(rows.subject) != 0, True]]
-        last = last[np.argsort(last.source)]
-        times = np.hstack([np.tile(at, (len(last), 1)), np.add.outer(last.time, ahead)])
-        ids = history[[self.subject]].iloc[last.source.repeat(times.shape[1])]
-        return ids.assign(**{self.time: times.ravel()}).drop_duplicates()
+        measured = rows.measured[np.argsort(rows.source)]
+        return visits_ahead(history[self.subject], history[self.time], measured, at, ahead)
 
     def map_forecast_draws(
         self,

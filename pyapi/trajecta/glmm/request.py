@@ -11,7 +11,7 @@ from trajecta.cohort.future import (
     Times,
     Visits,
     describe_filling,
-    future_table,
+    history_and_future,
     join_visits,
     require_covariates,
 )
@@ -65,11 +65,7 @@ def read_request(
         raise SettingError("To forecast, name the time column when you fit: time='month'.")
     for name in {spec.subject, spec.time} & set(RESULT_COLUMNS):
         raise DataError(f"Forecasts have a column {name!r} of their own. Rename yours and refit.")
-    if history is None or (isinstance(history, pd.DataFrame) and not len(history)):
-        history = pd.DataFrame({spec.subject: []})
-    columns.require_columns(history, [spec.subject], "The history")
-    at = future_table(history, at, spec.subject, spec.time)
-    history = history[_is_asked_for(history[spec.subject], at[spec.subject])]
+    history, at = history_and_future(history, at, spec.subject, spec.time)
     if landmark is not None and spec.time in history:
         history = history[~(columns.numeric_column(history[spec.time]) > landmark)]
     past, future = join_visits(history, at, spec.subject, spec.time, spec.levels, spec.motion)
@@ -142,11 +138,6 @@ def read_request(
         follow_up = risk.follow(spec, np.arange(now.size), spells)
         event = spec.hazard.arrays(follow_up, spec.outcomes, scalings)
     return Request(future, rows, observed, targets, places, event, risk)
-
-
-def _is_asked_for(past_ids: pd.Series, future_ids: pd.Series) -> np.ndarray:
-    codes = columns.subject_codes(pd.concat([past_ids.astype(object), future_ids.astype(object)]))
-    return np.isin(codes[: len(past_ids)], codes[len(past_ids) :])
 
 
 def _spells_so_far(

@@ -11,7 +11,7 @@ from trajecta.cohort.future import (
     Times,
     Visits,
     describe_filling,
-    future_table,
+    history_and_future,
     join_visits,
     require_covariates,
 )
@@ -71,13 +71,7 @@ def read_request(
         table, past = _own_visits(spec, history)
         history, future = table, past
     else:
-        if history is None or (isinstance(history, pd.DataFrame) and not len(history)):
-            history = pd.DataFrame({spec.subject: []})
-        columns.require_columns(history, [spec.subject], "The history")
-        table = future_table(history, at, spec.subject, spec.time)
-        ids = pd.concat([part[spec.subject].astype(object) for part in (history, table)])
-        codes = columns.subject_codes(ids)
-        history = history[np.isin(codes[: len(history)], codes[len(history) :])]
+        history, table = history_and_future(history, at, spec.subject, spec.time)
         past, future = join_visits(
             history, table, spec.subject, spec.time, spec.levels, spec.motion
         )
