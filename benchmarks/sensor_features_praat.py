@@ -59,6 +59,17 @@ def main(folder):
         rows[name, "trajecta"] = ours(recording)[reference.index]
     print(pd.DataFrame(rows).T.round(3).to_string())
 
+    print("\nA jitter of 1% and a shimmer of 5%, one at a time. High voices' pulses overlap.")
+    by_pitch = {
+        (name, measure.__name__): {
+            pitch: measure(generated(4, 16000, pitch, *sizes, 50))[name]
+            for pitch in range(80, 301, 20)
+        }
+        for name, sizes in (("jitter", (1, 0)), ("shimmer", (0, 5)))
+        for measure in (praat, ours)
+    }
+    print(pd.DataFrame(by_pitch).round(2).to_string())
+
     print("\nLargest change (%) when a real vowel is resampled to 11,025-48,000 Hz")
     changes = [
         ours(Sound(resample_poly(sound.samples, rate, sound.rate), rate)) / ours(sound)

@@ -58,7 +58,22 @@ def errors(n_trials, seed):
     )
 
 
+def change_when_turned(n_trials, seed):
+    """The largest change in any motion feature, relative to its size or to 1."""
+    rng, changes = np.random.default_rng(seed), []
+    for _ in range(n_trials):
+        for one in (
+            sensed(rng, "gait", phone_signals.walk, cadence=110, step_cv=4, bounce=2),
+            sensed(rng, "balance", phone_signals.stand, sway=0.1, tremor=0.1, frequency=5),
+        ):
+            turned = Motion(one.time, Rotation.random(None, rng).apply(one.acceleration), one.task)
+            before, after = recording_features(one), recording_features(turned)
+            changes.append(((after - before).abs() / before.abs().clip(lower=1)).max())
+    return max(changes)
+
+
 if __name__ == "__main__":
     table = errors(300, seed=1)
     summary = {"median": table.median(), "95% within": table.abs().quantile(0.95)}
     print(pd.DataFrame(summary | {"worst": table.abs().max()}).round(2).to_string())
+    print(f"Largest change when the phone is turned: {change_when_turned(100, seed=1):.0e}")

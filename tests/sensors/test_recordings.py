@@ -299,6 +299,7 @@ def test_a_bad_file_gets_its_reason(name, contents, reason, tmp_path):
         (np.zeros(16000), 8000, "No sustained voice"),
         (np.random.default_rng(0).normal(0, 0.1, 16000), 8000, "No sustained voice"),
         (np.full(16000, NAN), 8000, "corrupt"),
+        (np.append(voice(VOWEL, 8000), 1e30), 8000, "corrupt"),
         (voice(VOWEL[:20], 8000), 8000, "too short"),
         (voice(VOWEL, 4000), 4000, "4000 Hz"),
     ],

@@ -100,7 +100,7 @@ def taps(
     fatigue: float,
     scatter: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and places about targets at x = -0.5 and 0.5. Intervals grow by ``fatigue`` percent."""
+    """Times, and places about targets at x = -0.5 and 0.5. Intervals grow by ``fatigue`` %."""
     n = max(2, int(seconds / interval))
     slowing = 1 + fatigue / 100 * np.linspace(-0.5, 0.5, n)
     time = np.cumsum(interval * slowing * rng.lognormal(-((cv / 100) ** 2) / 2, cv / 100, n))

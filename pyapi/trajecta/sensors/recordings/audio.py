@@ -19,8 +19,8 @@ def read_sound(file: Path) -> Sound:
     channels, rate = reader(file)
     if not len(channels):
         raise FileError("The file is empty: it has a header but no sound.")
-    if not np.isfinite(channels).all():
-        raise FileError("The audio is corrupt: some samples are not numbers.")
+    if not np.abs(channels).max() <= 2**31:  # some programs keep integers' scale in float files
+        raise FileError("The audio is corrupt: some samples are huge, or are not numbers.")
     if channels.shape[1] == 1:
         return Sound(channels[:, 0], rate)
     # Averaging two microphones can cancel the voice.

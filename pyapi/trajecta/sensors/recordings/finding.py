@@ -4,7 +4,7 @@ import os
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from trajecta.errors import DataError, FileError, SettingError
 from trajecta.reading.table import read_table
 from trajecta.sensors.recordings.names import TASK_LIST, subject_and_time, task_named, task_of
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 _COLUMNS = ["file", "id", "time", "task", "reason"]
 _ISO_TIME = r"\d{4}-\d\d-\d\d"
 
@@ -139,7 +139,7 @@ def _assessment_starts(recordings: pd.DataFrame, within: pd.Timedelta) -> list[i
     """Per row, the position of the row that opens its assessment."""
     starts: list[int] = []
     subjects, times, tasks = (recordings[name].tolist() for name in ("id", "time", "task"))
-    first, opening, moved_on = 0, set(), False
+    first, opening, moved_on = 0, set[str](), False
     for row, (subject, time, task) in enumerate(zip(subjects, times, tasks, strict=True)):
         # Returning to the first task begins the round again, however soon it comes.
         again = moved_on and task in opening and time > times[row - 1]
