@@ -159,10 +159,17 @@ def test_cross_validation_counts_the_pairs_that_held_out_scores_order():
 def test_the_gentlest_penalty_wins_unless_another_is_clearly_better():
     grid, who = Grid(None, [0], [1, 10]), np.arange(100) // 5
     right = np.column_stack([np.arange(100) % 5 > 0] * 2)
-    right[[0, 5, 11], 1] = True, True, False
+    right[[0, 5], 1] = True
     assert choose(grid, right, who) == 0
     right[:50, 1] = True
     assert choose(grid, right, who) == 1
+
+
+def test_tuning_fits_harder_when_features_share_a_nuisance():
+    nuisance = np.random.default_rng(0).normal(0, 3, len(TABLE))
+    table = TABLE.assign(mixed=TABLE["severity"] + nuisance, nuisance=nuisance)
+    model = tj.SeverityScore(["mixed", "nuisance"]).fit(table, PAIRS)
+    assert model.held_out_scores(table).corr(table["severity"]) > 0.95
 
 
 def test_pairs_name_row_labels_and_may_join_two_people():

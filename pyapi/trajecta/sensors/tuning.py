@@ -110,7 +110,7 @@ def try_without(cohort: Cohort, grid: Grid, held_out: np.ndarray) -> Trial:
 
 
 def choose(grid: Grid, right: np.ndarray, who: np.ndarray) -> int:
-    """The least effort, and then smoothness, within a standard error of the best accuracy.
+    """The least effort, and then smoothness, within two standard errors of the best accuracy.
 
     Pairs within a person say nothing of the differences between people, and a score that fits them
     harder than they demand ranks people worse. ``right`` is (pair, candidate); ``who`` each pair's.
@@ -123,5 +123,5 @@ def choose(grid: Grid, right: np.ndarray, who: np.ndarray) -> int:
     by_person = np.zeros((who.max() + 1, len(accuracy)))
     np.add.at(by_person, who, behind - behind.mean(axis=0))
     error = np.sqrt((by_person**2).sum(axis=0)) / len(right)
-    close = np.flatnonzero(accuracy[best] - accuracy <= error + 1e-12)
+    close = np.flatnonzero(accuracy[best] - accuracy <= 2 * error + 1e-12)
     return int(min(close, key=lambda c: grid.candidates[c][::-1]))
