@@ -50,7 +50,6 @@ def main():
         table, features, study = extracted_study(50, 5, seed)
         for method in ("linear", "boosted"):
             rows[method, seed] = recovery(table, features, study.doses, 30, method=method)
-            print(method, seed, pd.Series(rows[method, seed]).round(3).to_dict(), file=sys.stderr)
     print(pd.DataFrame(rows).T.rename_axis(["method", "seed"]).sort_index().round(3))
 
 
