@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 from scipy.special import expit
 from sklearn.cluster import KMeans
 
@@ -22,13 +21,19 @@ from trajecta.timelines.panel import Panel
 from trajecta.timelines.request import read_request
 from trajecta.timelines.specification import Specification
 from trajecta.timelines.starts import sketch
-from trajecta.timelines.sublign_course import DelayedCourse, draw_population
+from trajecta.timelines.sublign_course import DelayedCourse
+from trajecta.timelines.sublign_population import draw_population, moments, separation, soften
 from trajecta.timelines.training import Ranges, TrainingData
 
 if TYPE_CHECKING:
     from trajecta.timelines.sublign_network import Network
 
 _DRAWS_PER_SUBJECT = 16
+_DISTINCT = 0.5
+_ALIKE = (
+    "The data hardly tell some subtypes apart, so they may be parts of one, and their curves may "
+    "be off by more than the intervals say. Try a lower n_subtypes."
+)
 
 
 class SubLign(Timeline):
@@ -118,9 +123,15 @@ class SubLign(Timeline):
         initialise(network, panel, longest, rng)
         with progress_bar("Training", self.max_iter, self.progress) as bar:
             verdict = train(network, panel, self.max_delay is None, self.max_iter, rng, bar.advance)
-        estimate = self._clustered(network, panel, rng)
-        draws = draw_population(self._course(estimate), panel, N_DRAWS, rng)
+        estimate, memberships = soften(self._course(self._clustered(network, panel, rng)), panel)
+        order = np.argsort(-estimate["log_shares"], kind="stable")
+        for name in ("log_shares", "centre", "covariance", "clusters"):
+            estimate[name] = estimate[name][order]
+        course, free_ends = self._course(estimate), network.free_ends.numpy()
+        draws = draw_population(course, panel, memberships[:, order], free_ends, N_DRAWS, rng)
         notes = ["Intervals take the trained network as given. Refit with other seeds to test it."]
+        if separation(memberships) < _DISTINCT:
+            notes.insert(0, _ALIKE)
         if not verdict[0]:
             notes.insert(0, f"NOT CONVERGED: still learning at step {verdict[1]}. Raise max_iter.")
         return Fit(estimate, draws, *verdict, "variational inference and k-means", notes=notes)
@@ -134,23 +145,22 @@ class SubLign(Timeline):
             raise SettingError(
                 "The network sees fewer kinds of subject than that. Lower n_subtypes."
             )
-        order, centres, covariances = np.argsort(-sizes, kind="stable"), [], []
-        for label in order:
+        found = []
+        for label in range(self.n_subtypes):
             own = np.flatnonzero(clusters.labels_ == label).repeat(_DRAWS_PER_SUBJECT)
-            curves = network.curves_at(rng.normal(means[own], sds[own]))
-            centres.append(np.append(0, curves.mean(axis=0)))
-            covariances.append(block_diag(1, np.cov(curves.T) + 1e-6 * np.eye(curves.shape[1])))
+            found.append(moments(network.curves_at(rng.normal(means[own], sds[own]))))
+        centres, covariances = zip(*found, strict=True)
         arrays = network.arrays()
         floor, height = (part.detach().double().numpy() for part in network.limits())
         return arrays | {
-            "log_shares": np.log(sizes[order] / sizes.sum()),
+            "log_shares": np.log(sizes / sizes.sum()),
             "centre": np.array(centres),
             "covariance": np.array(covariances),
             "noise": np.diag(np.exp(2 * arrays["log_noise"].astype(float))),
             "longest": np.array(np.exp(float(arrays["log_longest"]))),
             "floor": floor,
             "height": height,
-            "clusters": clusters.cluster_centers_[order],
+            "clusters": clusters.cluster_centers_,
         }
 
     def _course(self, parameters: Parameters) -> DelayedCourse:

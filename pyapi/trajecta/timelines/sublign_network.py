@@ -10,6 +10,7 @@ from trajecta.errors import EngineError
 from trajecta.inference.threads import task_advance
 from trajecta.timelines.course import Parameters
 from trajecta.timelines.panel import Panel
+from trajecta.timelines.sublign_course import END_SD
 
 try:
     import torch
@@ -22,6 +23,9 @@ except ImportError as error:
 
 _DELAYS = torch.linspace(-0.49, 0.49, 50)  # about the middle one, as shares of the longest
 _BATCH, _RAMP, _WINDOW = 128, 300, 100
+# Until this step the delays' range is held. The latent point is cheap early on, and would take
+# over the delays' work for good if their range could shrink.
+_HELD = 500
 _RATES = (0.01, 0.003, 0.001)  # each is used until the loss levels off
 _LEVEL = 0.05  # the gain per subject and window, in log density, that counts as none
 _WEIGHT_SD = 1.0
@@ -177,7 +181,6 @@ def train(
 ) -> tuple[bool, int]:
     """Raise the evidence lower bound by Adam. Returns whether it levelled off, and the steps."""
     everyone, size = Sequences.of(panel, network.usual.numpy()), panel.n_subjects
-    network.log_longest.requires_grad_(learn_longest)
     weights = [value for name, value in network.named_parameters() if "weight" in name]
     optimiser, rates = (
         torch.optim.Adam(network.parameters(), _RATES[0], foreach=True),
@@ -186,6 +189,7 @@ def train(
     losses: list[float] = []
     best = np.inf
     for step in range(1, max_iter + 1):
+        network.log_longest.requires_grad_(learn_longest and step > _HELD)
         visits = everyone.take(rng.permutation(size)[:_BATCH])
         mean, log_sd = network.encode(visits)
         normal = torch.tensor(rng.standard_normal(mean.shape), dtype=torch.float32)
@@ -196,7 +200,7 @@ def train(
             chosen = (evidence + torch.tensor(rng.gumbel(size=evidence.shape))).argmax(dim=1)
         divergence = ((mean**2 + (2 * log_sd).exp() - 1) / 2 - log_sd).sum(dim=1).mean()
         prior = sum(w.square().sum() for w in weights) / (2 * _WEIGHT_SD**2)
-        prior = prior + network.ends.square().sum() / (2 * 0.15**2)
+        prior = prior + network.ends.square().sum() / (2 * END_SD**2)
         misfit = network.misfit(visits, curves, delays[chosen, None]).mean()
         optimiser.zero_grad()
         (misfit + min(1, step / _RAMP) * divergence + prior / size).backward()
@@ -205,7 +209,7 @@ def train(
         losses.append(float(divergence.detach() - evidence.logsumexp(dim=1).mean()))
         advance(1)
         task_advance.get()(0)
-        if step > _RAMP and step % _WINDOW == 0:
+        if step > _HELD and step % _WINDOW == 0:
             recent = float(np.mean(losses[-_WINDOW:]))
             if not np.isfinite(recent):
                 raise EngineError("SubLign's training diverged. Look for outliers in the outcomes.")
