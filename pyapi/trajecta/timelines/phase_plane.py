@@ -12,6 +12,9 @@ from trajecta.timelines.panel import Panel
 _STILL = 1e-3  # of the fastest rate: the least, which keeps every value on the clock
 _MOVING = 0.05  # of the fastest rate: below it, a value says next to nothing of time
 _EARLIEST_ENDS = np.array([-0.25, 1.25])  # of the grid, in saved files that state none
+# Beyond the grid the rate is constant. A course must run on to any origin of time, such as the year
+# 0, and steps of growing length keep the near ones precise.
+_BEYOND = np.geomspace(1, 1e10, 11)
 
 
 def features(values: np.ndarray, span: np.ndarray, degree: int | None) -> np.ndarray:
@@ -34,7 +37,8 @@ class Flow:
     def of(
         cls, weights: np.ndarray, span: np.ndarray, degree: int | None, ends: np.ndarray
     ) -> "Flow":
-        values = np.concatenate([[-100], np.linspace(ends[0], ends[1], 601), [100]])
+        grid = np.linspace(ends[0], ends[1], 601)
+        values = np.concatenate([ends[0] - _BEYOND[::-1], grid, ends[1] + _BEYOND])
         columns = features(values, span, degree)
         fitted = columns @ weights
         rates = np.maximum(fitted, _STILL * max(np.abs(fitted).max(), 1e-12))
@@ -67,12 +71,18 @@ class Flow:
 
 
 def _integral(heights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return cumulative_trapezoid(heights, values, axis=0, initial=0)
+    """From the middle value outwards, so that the far ends cost no precision."""
+    middle = values.size // 2
+    down, up = (
+        cumulative_trapezoid(heights[side], values[side], axis=0, initial=0)
+        for side in (slice(middle, None, -1), slice(middle, None))
+    )
+    return np.concatenate([down[:0:-1], up])
 
 
 class FlowCourse(Course):
     """The effects are each outcome's value at the first visit, then each one's extra rate, and
-    last a standard normal error of the clocks, which earlier saved files lack."""
+    last a standard normal error of the disease age, which earlier saved files lack."""
 
     def __init__(self, parameters: Parameters, degree: int | None) -> None:
         super().__init__(parameters)
@@ -120,10 +130,11 @@ class FlowCourse(Course):
             return age
         usual, extra = self._paths(panel, effects)
         own, weights = self.dates(usual + extra)
+        # An extra rate may be a faster disease or a quirk of one outcome, so the time that it
+        # would gain counts as an error of either sign.
         gained = np.average(own - self.dates(usual)[0], 1, weights)
-        return (
-            age + gained + (self._clock_error(effects, precisions) * effects[:, -1])[panel.subject]
-        )
+        error = np.hypot(gained, self._clock_error(effects, precisions)[panel.subject])
+        return age + error * effects[panel.subject, -1]
 
     def _clock_error(self, effects: np.ndarray, precisions: np.ndarray) -> np.ndarray:
         """(subject, node): the SD that the rates' uncertainty gives the first visit's age."""
