@@ -53,9 +53,9 @@ class Flow:
     def rate_at(self, value: np.ndarray) -> np.ndarray:
         return np.interp(value, self.values, self.rates)
 
-    def accrued_features(self) -> np.ndarray:
-        """(value, feature): their integrals over time."""
-        return _integral(self.features / self.rates[:, None], self.values)
+    def time_saved(self) -> np.ndarray:
+        """(value, feature): how much sooner a value is passed, per unit of a feature's weight."""
+        return _integral(self.features / self.rates[:, None], self.clock)
 
     def moving_stretch(self, span: np.ndarray, anchor: float) -> np.ndarray:
         """The ends of the unbroken stretch around the anchor in which the outcome advances."""
@@ -65,7 +65,7 @@ class Flow:
 
     def clock_errors(self, weights: np.ndarray, anchor: float) -> np.ndarray:
         """(value,): the SD of its time since the anchor, by the delta method from these draws."""
-        slopes = _integral(self.features / self.rates[:, None] ** 2, self.values)
+        slopes = self.time_saved()
         slopes -= [np.interp(anchor, self.values, own) for own in slopes.T]
         return (slopes @ weights.T).std(axis=1)
 

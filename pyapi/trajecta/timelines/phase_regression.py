@@ -1,8 +1,8 @@
 """One outcome's rate curve, from the regression of subjects' slopes on their values.
 
 A slope is not the rate at the subject's mean value. It averages the rate along their follow-up,
-and their true mean is known only up to noise. Both flatten the curve, so each subject's regressors
-are averaged in the same two ways, under the curve fitted so far.
+and their true mean is known only up to noise. Both flatten the curve, so each slope is compared
+with that of the curve's own path, averaged over the true mean, in Gauss-Newton steps.
 """
 
 from dataclasses import dataclass
@@ -152,10 +152,10 @@ def fit_rate(lines: Lines, degree: int | None) -> RateFit:
         times, paths = _paths(lines, flow, levels)
         noise, spare = lines.noise((chances[panel.subject] * paths).sum(axis=1, keepdims=True))
         slopes = lines.slopes(paths)
-        slopes -= (chances * slopes).sum(axis=1, keepdims=True)
-        error = noise * lines.leverage + (chances * slopes**2).sum(axis=1)
-        design = _averaged_features(lines, flow, times, chances)
-        regression = Regression.of(design, lines.slope, error, degree)
+        expected = (chances * slopes).sum(axis=1)
+        error = noise * lines.leverage + (chances * (slopes - expected[:, None]) ** 2).sum(axis=1)
+        design, current = _linearised(lines, flow, times, paths, chances)
+        regression = Regression.of(design, lines.slope - expected + current, error, degree)
         step = regression.weights - weights
         if ((design @ step) ** 2 / (error + regression.scatter)).sum() < _SETTLED**2:
             return RateFit(regression, span, noise, spare, True, count)
@@ -194,16 +194,20 @@ def _paths(lines: Lines, flow: Flow, levels: np.ndarray) -> tuple[np.ndarray, np
     return times, flow.value_at(times)
 
 
-def _averaged_features(
-    lines: Lines, flow: Flow, times: np.ndarray, chances: np.ndarray
-) -> np.ndarray:
-    """(subject, feature): the slope that each feature gives the subject, as it accrues."""
-    panel = lines.panel
+def _linearised(
+    lines: Lines, flow: Flow, times: np.ndarray, paths: np.ndarray, chances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(subject, feature): the derivatives of the expected slopes, with the true means held. And
+    (subject,): the same along the current rates, whose floor no weights can express."""
+    panel, rates = lines.panel, flow.rate_at(paths)
+    # A path moves by its rate times the time saved, less a shift in time that restores its mean.
+    middle = panel.totals(rates * panel.time[:, None]) / panel.totals(rates)
+    weights = (lines.leverage[:, None] * chances)[panel.subject] * rates
+    weights *= panel.time[:, None] - middle[panel.subject]
     place = np.interp(times, flow.clock, np.arange(flow.clock.size))
     cell = np.minimum(place.astype(int), flow.clock.size - 2)
-    weights = (lines.leverage[:, None] * chances)[panel.subject] * panel.time[:, None]
     where = np.broadcast_to(panel.subject[:, None], cell.shape).ravel(), cell.ravel()
-    shape, accrued = (panel.n_subjects, flow.clock.size - 1), flow.accrued_features()
-    whole = coo_array((weights.ravel(), where), shape) @ accrued[:-1]
-    part = coo_array(((weights * (place - cell)).ravel(), where), shape) @ np.diff(accrued, axis=0)
-    return whole + part
+    shape, saved = (panel.n_subjects, flow.clock.size - 1), flow.time_saved()
+    whole = coo_array((weights.ravel(), where), shape) @ saved[:-1]
+    part = coo_array(((weights * (place - cell)).ravel(), where), shape) @ np.diff(saved, axis=0)
+    return whole + part, panel.totals(weights * panel.time[:, None]).sum(axis=1)
