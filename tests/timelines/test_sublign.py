@@ -88,3 +88,61 @@ def test_a_capped_fit_is_flagged_and_ignores_units_and_order():
     with pytest.warns(tj.ConvergenceWarning, match="still learning"):
         years, months = (model.fit(v).stage(v)["stage"].sort_index() for v in (visits, other))
     np.testing.assert_allclose(months / 12, years, atol=0.01)
+
+
+def noisier(visits, seed):
+    """With noise of 15% of each outcome's range."""
+    noise = np.random.default_rng(seed).normal(0, 0.145, (len(visits), 3)) * [600, 25, 1]
+    return visits.assign(**(visits[OUTCOMES] + noise))
+
+
+@needs_torch
+def test_noisy_data_keep_their_delays_and_a_rare_subtype_its_size():
+    visits = cohorts.subtype_cohort(300, 1).query("time < 4 and (kind == 0 or id < 60)")
+    visits = noisier(visits, 1)
+    model = SubLign(OUTCOMES, random_state=1).fit(visits)
+    staged, true = model.stage(visits), visits["time"] + visits["delay"]
+    assert np.polyfit(true, staged["stage"], 1)[0] == pytest.approx(1, abs=0.15)
+    assert (staged["stage"] - true).std() < true.std() / 4
+    share = model.summary().loc["share[subtype 2]", "estimate"]
+    assert share == pytest.approx(visits["kind"].mean(), abs=0.03)
+    assert not any("hardly tell" in note for note in model.notes_)
+
+
+@needs_torch
+def test_the_longest_delay_is_uncertain_unless_it_is_given(model):
+    assert model._fit.draws["longest"].std() > 0
+    given = SubLign(OUTCOMES, max_delay=10, max_iter=20, random_state=1)
+    with pytest.warns(tj.ConvergenceWarning):
+        given.fit(cohorts.subtype_cohort(30, 1))
+    np.testing.assert_allclose(
+        given._fit.draws["longest"] * given.specification_.time_scale, 10, 1e-5
+    )
+
+
+@needs_torch
+def test_a_subtype_that_is_not_there_is_noted():
+    visits = cohorts.subtype_cohort(150, 1).query("kind == 0")
+    assert (
+        "hardly tell some subtypes apart" in SubLign(OUTCOMES, random_state=1).fit(visits).notes_[0]
+    )
+
+
+@needs_torch
+def test_the_asymptotes_are_uncertain_unless_they_are_stated(model):
+    free = model.curves([1000], subtype=1).set_index("outcome")
+    assert (free["lower"] < [800, 5, 4]).all() and (free["upper"] > [800, 5, 4]).all()
+    stated = SubLign(OUTCOMES, ranges={"marker": (0, 1000)}, max_iter=100, random_state=1)
+    with pytest.warns(tj.ConvergenceWarning):
+        stated.fit(cohorts.subtype_cohort(60, 1))
+    assert stated.curves([1000], subtype=1).loc[0, "upper"] == pytest.approx(1000)
+
+
+@needs_torch
+def test_an_outcomes_direction_and_the_origin_of_time_do_not_matter():
+    visits = cohorts.subtype_cohort(30, 1)
+    other = visits.assign(marker=5 - visits["marker"] / 1000, time=visits["time"] + 2015)
+    model = SubLign(OUTCOMES, max_iter=20, random_state=1)
+    with pytest.warns(tj.ConvergenceWarning):
+        plain, turned = (model.fit(v).stage(v)["stage"] for v in (visits, other))
+    np.testing.assert_allclose(turned - 2015, plain, atol=0.01)

@@ -127,8 +127,8 @@ class SubLign(Timeline):
         order = np.argsort(-estimate["log_shares"], kind="stable")
         for name in ("log_shares", "centre", "covariance", "clusters"):
             estimate[name] = estimate[name][order]
-        course, free_ends = self._course(estimate), network.free_ends.numpy()
-        draws = draw_population(course, panel, memberships[:, order], free_ends, N_DRAWS, rng)
+        course, free = self._course(estimate), (network.free_ends.numpy(), self.max_delay is None)
+        draws = draw_population(course, panel, memberships[:, order], *free, N_DRAWS, rng)
         notes = ["Intervals take the trained network as given. Refit with other seeds to test it."]
         if separation(memberships) < _DISTINCT:
             notes.insert(0, _ALIKE)

@@ -24,11 +24,14 @@ class DelayedCourse(Course):
         return centred[panel.subject] + panel.elapsed[:, None]
 
     def expected(self, panel: Panel, effects: np.ndarray) -> np.ndarray:
-        age = self.disease_age(panel, effects)[:, None]
-        terms = effects[:, 1:].reshape(len(effects), panel.n_outcomes, -1, effects.shape[2])
+        return self.curves(panel, effects[:, 1:], self.disease_age(panel, effects))
+
+    def curves(self, panel: Panel, terms: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """(visit, outcome, node), from (subject, coefficient, node) and (visit, node)."""
+        terms = terms.reshape(len(terms), panel.n_outcomes, -1, terms.shape[2])
         value = np.zeros(1)
         for power in reversed(range(terms.shape[2])):
-            value = value * age + terms[panel.subject, :, power]
+            value = value * age[:, None] + terms[panel.subject, :, power]
         if not self.sigmoid:
             return value
         return self.parameters["floor"][:, None] + self.parameters["height"][:, None] * expit(value)

@@ -10,6 +10,7 @@ from trajecta.timelines.quadrature import Posterior, normal_rule
 from trajecta.timelines.sublign_course import END_SD, DelayedCourse
 
 _MOST_STEPS = 40
+_LOG_LONGEST_SD = 0.5  # where the data are silent on the range of the delays
 _LEVEL = 1e-3  # the gain per subject and step, in log-likelihood, that counts as none
 
 
@@ -67,14 +68,20 @@ def separation(memberships: np.ndarray) -> float:
     return float(np.linalg.eigvalsh(standard.T @ standard / len(standard))[1].clip(0, 1))
 
 
-class _LooseEnds(DelayedCourse):
-    """Further effects move the floors, then the ceilings, so that ``linearise`` covers them."""
+class _Loosened(DelayedCourse):
+    """Further effects move the floors, the ceilings and last the log of the delays' range, so that
+    ``linearise`` covers them."""
+
+    def disease_age(self, panel: Panel, effects: np.ndarray) -> np.ndarray:
+        centred = (self.delays(effects) - self.parameters["longest"] / 2) * np.exp(effects[:, -1])
+        return centred[panel.subject] + panel.elapsed[:, None]
 
     def expected(self, panel: Panel, effects: np.ndarray) -> np.ndarray:
-        own, below, above = np.split(effects, [-2 * panel.n_outcomes, -panel.n_outcomes], axis=1)
-        values, parameters = super().expected(panel, own), self.parameters
-        risen = (values - parameters["floor"][:, None]) / parameters["height"][:, None]
-        return values + below[panel.subject] * (1 - risen) + above[panel.subject] * risen
+        terms, ends = np.split(effects[:, 1:-1], [-2 * panel.n_outcomes], axis=1)
+        below, above = np.split(ends[panel.subject], 2, axis=1)
+        values = self.curves(panel, terms, self.disease_age(panel, effects))
+        risen = (values - self.parameters["floor"][:, None]) / self.parameters["height"][:, None]
+        return values + below * (1 - risen) + above * risen
 
 
 def draw_population(
@@ -82,37 +89,39 @@ def draw_population(
     panel: Panel,
     memberships: np.ndarray,
     free_ends: np.ndarray,
+    free_longest: bool,
     n_draws: int,
     rng: np.random.Generator,
 ) -> Parameters:
-    """Draws of the subtypes' shares and mean curves, the asymptotes, and the noise.
+    """Draws of the subtypes' shares and mean curves, the asymptotes, the longest delay and noise.
 
     They treat the trained model as a mixed model, linearised about each subject's mode, and take
-    the delays' range and the spread within subtypes as known.
+    the spread within subtypes as known.
     """
     centres = np.tile(course.parameters["centre"], (n_draws, 1, 1))
-    size, n_ends = course.n_effects - 1, 2 * panel.n_outcomes
+    size = course.n_effects - 1
     # Where the data are silent, a coefficient may be off by the size of the others.
     variances = (1 + (centres[0] ** 2).sum(axis=1)).repeat(size)
-    information = np.diag(1 / np.append(variances, np.full(n_ends, END_SD**2)))
-    ends = np.arange(n_ends) + variances.size
-    padded = np.pad(course.parameters["centre"], [(0, 0), (0, n_ends)])
-    loose = _LooseEnds(course.parameters | {"centre": padded}, course.sigmoid)
+    common_sds = np.append(np.full(2 * panel.n_outcomes, END_SD), _LOG_LONGEST_SD)
+    information, n_common = np.diag(1 / np.append(variances, common_sds**2)), common_sds.size
+    common = np.arange(n_common) + variances.size
+    padded = np.pad(course.parameters["centre"], [(0, 0), (0, n_common)])
+    loose = _Loosened(course.parameters | {"centre": padded}, course.sigmoid)
     for subtype, centre in enumerate(course.centres(panel)):
         modes = find_modes(course, panel, centre, course.covariance[subtype])[0]
-        given = loose.linearise(panel, np.pad(modes, [(0, 0), (0, n_ends)]))[2]
-        covariance = np.pad(course.covariance[subtype], (0, n_ends))
+        given = loose.linearise(panel, np.pad(modes, [(0, 0), (0, n_common)]))[2]
+        covariance = np.pad(course.covariance[subtype], (0, n_common))
         marginal = np.linalg.solve(np.eye(len(covariance)) + given @ covariance, given)
-        places = np.append(subtype * size + np.arange(size), ends)
+        places = np.append(subtype * size + np.arange(size), common)
         own = np.tensordot(memberships[:, subtype], marginal, 1)[1:, 1:]
         information[np.ix_(places, places)] += (own + own.T) / 2
-    free = np.concatenate([np.ones(variances.size, bool), free_ends, free_ends])
+    free = np.concatenate([np.ones(variances.size, bool), free_ends, free_ends, [free_longest]])
     root = np.linalg.cholesky(np.linalg.inv(information[np.ix_(free, free)]))
     half = rng.standard_normal((n_draws // 2, len(root))) @ root.T
     steps = np.zeros((n_draws, free.size))
     steps[:, free] = np.stack([half, -half], axis=1).reshape(n_draws, -1)
     centres[:, :, 1:] += steps[:, : variances.size].reshape(n_draws, -1, size)
-    below, above = np.split(steps[:, ends], 2, axis=1)
+    below, above = np.split(steps[:, common[:-1]], 2, axis=1)
 
     counted = separation(memberships) * panel.n_subjects
     shares = rng.dirichlet(np.exp(course.log_shares) * counted + 0.5, n_draws)
@@ -122,6 +131,7 @@ def draw_population(
         "centre": centres,
         "floor": course.parameters["floor"] + below,
         "height": course.parameters["height"] + above - below,
+        "longest": course.parameters["longest"] * np.exp(steps[:, -1]),
         "log_shares": np.log(shares),
         "noise": diagonal(noise),
     }
