@@ -122,3 +122,10 @@ def test_a_file_without_a_grid_or_clock_errors_answers_every_call():
         model.simulate(pd.DataFrame({"id": [1]}), range(3), 1),
     ):
         assert np.isfinite(table.select_dtypes("number")).all(axis=None)
+
+
+def test_a_real_cohorts_rate_curve_has_no_ripples():
+    visits = tj.datasets.load_pbc().query("id <= 100")
+    model = tj.DifferentialEquationModel("lbili", time="month", random_state=1).fit(visits)
+    rates = model.rates("lbili", np.linspace(-0.5, 1.5, 9))["estimate"]
+    assert model.converged_ and rates.is_monotonic_increasing

@@ -88,8 +88,14 @@ class Regression:
 
     @classmethod
     def of(
-        cls, design: np.ndarray, slope: np.ndarray, error: np.ndarray, degree: int | None
+        cls,
+        design: np.ndarray,
+        slope: np.ndarray,
+        error: np.ndarray,
+        degree: int | None,
+        kernels: np.ndarray | None = None,
     ) -> "Regression":
+        """``kernels`` holds their chances, if these data are not to choose among them."""
         weight = 1 / (error + np.median(error))
         typical = max(np.sqrt(np.average(slope**2, weights=weight)), 1e-12)
         sds = typical * (2 * gp_basis.KERNELS if degree is None else np.full((1, degree + 1), 5.0))
@@ -101,7 +107,10 @@ class Regression:
             evidence += (np.log(weight).sum() - weight @ slope**2) / 2
             found.append((evidence, means * sds, sds[:, :, None] * roots))
         evidence, means, roots = (np.concatenate(part) for part in zip(*found, strict=True))
-        return cls(softmax(evidence), scatters.repeat(len(sds)), means, roots)
+        chance = softmax(evidence)
+        if kernels is not None:
+            chance = (softmax(evidence.reshape(len(scatters), -1), axis=0) * kernels).ravel()
+        return cls(chance, scatters.repeat(len(sds)), means, roots)
 
     @property
     def weights(self) -> np.ndarray:
@@ -144,7 +153,9 @@ def fit_rate(lines: Lines, degree: int | None) -> RateFit:
     )
     span = np.array([min(span[0], passed.min()), max(span[1], passed.max())])
     design = features(lines.value, span, degree)
-    weights = Regression.of(design, lines.slope, noise * lines.leverage, degree).weights
+    plain = Regression.of(design, lines.slope, noise * lines.leverage, degree)
+    # Averaging hides ripples from the data, so the later rounds would not hold them in check.
+    weights, kernels = plain.weights, plain.chance.reshape(_SCATTERS.size, -1).sum(axis=0)
 
     for count in range(1, _MAX_ROUNDS + 1):
         flow = Flow.of(weights, span, degree, span)
@@ -155,7 +166,7 @@ def fit_rate(lines: Lines, degree: int | None) -> RateFit:
         expected = (chances * slopes).sum(axis=1)
         error = noise * lines.leverage + (chances * (slopes - expected[:, None]) ** 2).sum(axis=1)
         design, current = _linearised(lines, flow, times, paths, chances)
-        regression = Regression.of(design, lines.slope - expected + current, error, degree)
+        regression = Regression.of(design, lines.slope - expected + current, error, degree, kernels)
         step = regression.weights - weights
         if ((design @ step) ** 2 / (error + regression.scatter)).sum() < _SETTLED**2:
             return RateFit(regression, span, noise, spare, True, count)
