@@ -1,7 +1,8 @@
 """Enrol, follow and analyse a batch of simulated trials."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,12 @@ class Findings:
     targets: np.ndarray  # (trial, comparison)
     lost: np.ndarray  # the share of patients without the last visit
     draw: np.ndarray  # trials with the same number share their parameters
+
+    @classmethod
+    def of(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            *(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0]))
+        )
 
 
 @dataclass(eq=False)
@@ -140,10 +147,27 @@ class Conduct:
             f"In some trials hardly anyone meets entry={dict(self.setting.screening)}. Widen it."
         )
 
-    def follow(self, n_trials: int, n_patients: int, null: bool, rng: np.random.Generator) -> Batch:
-        plan, sizes = self.plan, self.plan.arm_sizes(n_patients)
-        patients, courses, rows = self._enrol(n_trials, sizes, null, rng)
-        arm, scores = np.repeat(np.arange(len(sizes)), sizes), courses.scores[rows]
+    def follow(self, n_trials: int, n_patients: int, rng: np.random.Generator) -> Iterator[Batch]:
+        """The trials, and then, if asked for, as many in which no arm differs from another."""
+        sizes = self.plan.arm_sizes(n_patients)
+        patients, courses, rows = self._enrol(n_trials, sizes, False, rng)
+        yield self._observe(patients, courses, rows, sizes, rng)
+        if self.setting.source.additive:  # which saves simulating them again
+            scores = courses.scores - np.pad(courses.effects, [(0, 0), (1, 0)])
+            courses = replace(courses, scores=scores, effects=np.zeros_like(courses.effects))
+        else:
+            patients, courses, rows = self._enrol(n_trials, sizes, True, rng)
+        yield self._observe(patients, courses, rows, sizes, rng)
+
+    def _observe(
+        self,
+        patients: pd.DataFrame,
+        courses: Courses,
+        rows: np.ndarray,
+        sizes: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Batch:
+        plan, arm, scores = self.plan, np.repeat(np.arange(len(sizes)), sizes), courses.scores[rows]
         worsening = self.setting.source.better * (scores[:, :, :1] - scores[:, :, 1:])
         attended = self.attrition.attended(worsening, arm, plan.visits, rng)
         scores[:, :, 1:][~attended | (plan.visits > courses.leaves[rows][:, :, None])] = np.nan
@@ -151,8 +175,9 @@ class Conduct:
         targets = np.einsum("tav,ca,cv->tc", effects, plan.arm_weights / sizes, plan.target_weights)
         return Batch(patients.iloc[rows.ravel()], arm, scores, targets)
 
-    def analyse(self, batch: Batch) -> np.ndarray:
-        """The changes from baseline, with each arm, the baseline and covariates at each visit."""
+    def analyse(self, batch: Batch, first: int) -> Findings:
+        """The changes from baseline, with each arm, the baseline and covariates at each visit.
+        ``first`` is the number of the batch's first trial."""
         plan, shape = self.plan, batch.scores.shape[:2]
         adjusted = np.stack([*self._terms(batch.patients).values()], axis=1).reshape(*shape, -1)
         arms = np.broadcast_to(np.eye(len(plan.arms))[batch.arm], (*shape, len(plan.arms)))
@@ -160,4 +185,9 @@ class Conduct:
         terms = np.pad(plan.arm_weights, [(0, 0), (0, adjusted.shape[2])])
         change = batch.scores[:, :, 1:] - batch.scores[:, :, :1]
         tests = [ESTIMATORS[name](x, change, terms, plan.visit_weights) for name in self.analyses]
-        return np.array(tests).transpose(2, 0, 1, 3)
+        return Findings(
+            np.array(tests).transpose(2, 0, 1, 3),
+            batch.targets,
+            np.isnan(change[:, :, -1]).mean(axis=1),
+            first + np.arange(len(change)) * (not self.setting.source.additive),
+        )

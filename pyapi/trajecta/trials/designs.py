@@ -20,7 +20,7 @@ class Plan:
 
     description: str
     visits: np.ndarray  # after baseline
-    arms: dict[str, Regimen]
+    arms: Mapping[str, Regimen]
     allocation: np.ndarray
     null: Regimen  # what everybody takes in a trial with nothing to find
     comparisons: list[str]

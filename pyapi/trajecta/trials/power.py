@@ -28,11 +28,11 @@ def mean_and_error(values: np.ndarray, draw: np.ndarray) -> tuple[np.ndarray, np
 
 
 def performance(
-    plan: Plan, found: Findings, null: Findings | None, better: float, alpha: float
+    plan: Plan, better: float, alpha: float, found: Findings, null: Findings | None = None
 ) -> pd.DataFrame:
     """A row for each analysis and test, in that order."""
     estimate, se, df = np.moveaxis(found.tests, 2, 0)
-    by_test, by_comparison = {}, {}
+    by_test = {}
     won = verdicts(plan, better * estimate / se, df, alpha)
     by_test["power"], by_test["power_se"] = mean_and_error(won, found.draw)
     if null is not None:

@@ -1,7 +1,7 @@
 """From a model and the user's settings to a source of courses and a supply of patients."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,7 @@ def _untreated(model: Any, spec: Any, wishes: Wishes) -> Setting:
     # The outcomes are the columns that differ between two simulations of the same patients.
     rng, ends = np.random.default_rng(0), np.array([0, wishes.visits[-1]])
     known = {name: rule for name, rule in wishes.entry.items() if name in needed}
-    anyone = supply_of(Wishes(**vars(wishes) | {"entry": known, "covariates": ()}), [])
+    anyone = supply_of(replace(wishes, entry=known, covariates=()), [])
     patients = anyone.draw(_PILOT_PATIENTS, rng)
     one, other = (source.visits(patients, ends, seed) for seed in (0, 1))
     source.outcomes = [name for name in one if not one[name].equals(other[name])]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,8 +25,8 @@ from trajecta.trials.power import mean_and_error, performance, rescaled_power, v
 from trajecta.trials.setting import Wishes, has_dropout, setting_for
 from trajecta.trials.sizing import Survey, find_size
 
-MAX_PATIENTS, MAX_TRIALS = 50_000, 1_000_000
-_TRIALS, _NULL_TRIALS, _SEARCH = range(3)  # streams of random numbers
+MAX_PATIENTS, MAX_TRIALS, _MAX_ROWS = 50_000, 1_000_000, 20_000_000
+_TRIALS, _SEARCH = range(2)  # streams of random numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,13 +116,10 @@ class TrialSimulator:
         setting = setting_for(model, wishes)
         self._conduct = Conduct(plan, setting, attrition, covariates, analyses)
         self._source, self._seed = setting.source, int(generator(random_state).integers(2**63))
-        self.plan, self.analyses, self.alpha, self.outcome = (
-            plan,
-            analyses,
-            alpha,
-            setting.source.outcome,
-        )
+        self.plan, self.analyses, self.alpha = plan, analyses, alpha
+        self.outcome, self.time = setting.source.outcome, setting.source.time
         self.n_jobs, self.progress = n_jobs, progress
+        self.fewest_patients = self._conduct.fewest_patients
 
         fitted = model._provenance() if hasattr(model, "_provenance") else {}
         self._converged = bool(fitted.get("converged", True))
@@ -159,13 +157,12 @@ class TrialSimulator:
     ) -> Summary:
         """:meth:`power` at each of several sizes."""
         sizes = list(n_patients) if np.iterable(n_patients) else [n_patients]
-        for size in sizes or [None]:
+        for size in sizes or [0]:
             self._require_size(size, n_trials)
         sizes, parts, lost = sorted(set(sizes)), [], []
         for size in sizes:
-            found = self._run(size, n_trials, _TRIALS)
-            null = self._run(size, n_trials, _NULL_TRIALS) if type_1_error else None
-            parts.append(performance(self.plan, found, null, self._source.better, self.alpha))
+            found, *null = self._run(size, n_trials, null=bool(type_1_error))
+            parts.append(performance(self.plan, self._source.better, self.alpha, found, *null))
             lost.append(found.lost.mean())
         table = Summary(pd.concat(parts)).set_axis(self._index("n_patients", sizes))
         notes = [
@@ -182,7 +179,7 @@ class TrialSimulator:
     def sample_size(
         self,
         power: float = 0.8,
-        n_trials: int = 4000,
+        n_trials: int = 2000,
         *,
         test: str | None = None,
         max_patients: int = 20_000,
@@ -204,7 +201,7 @@ class TrialSimulator:
         place = plan.tests.index(test)
 
         def survey(size: int, count: int) -> Survey:
-            found = self._run(size, count, _SEARCH)
+            (found,) = self._run(size, count, _SEARCH)
             estimate, se, df = np.moveaxis(found.tests[:, 0], 1, 0)
             won = verdicts(plan, better * estimate / se, df, self.alpha)[:, place]
             rescaled = partial(rescaled_power, plan, found, better, self.alpha)
@@ -215,19 +212,19 @@ class TrialSimulator:
         shares = plan.allocation / plan.allocation.min()
         blocks = (k * shares for k in range(1, 6) if np.allclose(k * shares, np.rint(k * shares)))
         block = round(next(blocks, np.ones(1)).sum())
-        limits = self._conduct.fewest_patients, max_patients
+        limits = self.fewest_patients, max_patients
         size, lower, upper = find_size(survey, power, n_trials, limits, block)
         table = self.power(size, n_trials, type_1_error=False)
         per_arm = dict(zip(plan.arms, plan.arm_sizes(size).tolist(), strict=True))
-        reached = table.loc[(self.analyses[0], test), ["power", "power_se"]].tolist()
+        reached, error = table.loc[(self.analyses[0], test), ["power", "power_se"]].tolist()
         return SampleSize(
-            size, lower, upper, per_arm, self.analyses[0], test, power, *reached, table=table
+            size, lower, upper, per_arm, self.analyses[0], test, power, reached, error, table
         )
 
     def estimates(self, n_patients: int, n_trials: int = 1000) -> pd.DataFrame:
         """Each trial behind :meth:`power`: its true effect, and what each analysis found."""
         self._require_size(n_patients, n_trials)
-        found = self._run(n_patients, n_trials, _TRIALS)
+        (found,) = self._run(n_patients, n_trials)
         estimate, se, df = np.moveaxis(found.tests, 2, 0)
         columns = {
             "effect": np.broadcast_to(found.targets[:, None], estimate.shape),
@@ -246,13 +243,15 @@ class TrialSimulator:
         """
         self._require_size(n_patients, n_trials)
         plan, source, tables = self.plan, self._source, []
-        for count, rng in self._batches(n_patients, n_trials, _TRIALS):
-            batch = self._conduct.follow(count, n_patients, False, rng)
+        if n_trials * n_patients * len(plan.visits) > _MAX_ROWS:
+            raise DataError(f"n_trials={n_trials:,} would make over {_MAX_ROWS:,} rows. Use fewer.")
+        for first, count, rng in self._batches(n_patients, n_trials):
+            batch = next(self._conduct.follow(count, n_patients, rng)).first(n_trials - first)
             patients = batch.patients.drop(columns=[source.subject, self.outcome], errors="ignore")
             scores = batch.scores.reshape(len(patients), -1)
             row = np.arange(len(patients)).repeat(len(plan.visits))
             own = {
-                "trial": len(tables) * count + row // n_patients + 1,
+                "trial": first + row // n_patients + 1,
                 "id": row % n_patients + 1,
                 "arm": pd.Categorical.from_codes(batch.arm[row % n_patients], list(plan.arms)),
                 "visit": np.tile(plan.visits, len(patients)),
@@ -261,7 +260,7 @@ class TrialSimulator:
             }
             rest = patients.iloc[row].assign(**{self.outcome: scores[:, 1:].ravel()})
             tables.append(pd.DataFrame(own).join(rest.reset_index(drop=True), rsuffix="_of_model"))
-        return pd.concat(tables, ignore_index=True)[: n_trials * n_patients * len(plan.visits)]
+        return pd.concat(tables, ignore_index=True)
 
     def _index(self, name: str, values: Any, tests: list[str] | None = None) -> pd.MultiIndex:
         """Its levels keep the order given, so that rows can be looked up without sorting."""
@@ -271,7 +270,7 @@ class TrialSimulator:
 
     def _require_size(self, n_patients: Any, n_trials: Any, name: str = "n_patients") -> None:
         for setting, value, least, most in (
-            (name, n_patients, self._conduct.fewest_patients, MAX_PATIENTS),
+            (name, n_patients, self.fewest_patients, MAX_PATIENTS),
             ("n_trials", n_trials, 1, MAX_TRIALS),
         ):
             if not (isinstance(value, Integral) and least <= int(value) <= most):
@@ -281,39 +280,36 @@ class TrialSimulator:
                 )
 
     def _batches(
-        self, n_patients: int, n_trials: int, stream: int
-    ) -> list[tuple[int, np.random.Generator]]:
-        """Whole batches only, so that asking for more trials leaves the first ones as they were."""
+        self, n_patients: int, n_trials: int, stream: int = _TRIALS
+    ) -> list[tuple[int, int, np.random.Generator]]:
+        """Each one's first trial, size and generator. They are whole, so that asking for more
+        trials leaves the first ones as they were."""
         count = self._source.trials_at_once(round(n_patients / self._conduct.pass_rate))
-        numbers = range(-(-n_trials // count))
         return [
-            (count, np.random.default_rng([self._seed, stream, n_patients, k])) for k in numbers
+            (first, count, np.random.default_rng([self._seed, stream, n_patients, first]))
+            for first in range(0, n_trials, count)
         ]
 
     @one_blas_thread()
-    def _run(self, n_patients: int, n_trials: int, stream: int) -> Findings:
-        def work(item: tuple[int, tuple[int, np.random.Generator]]) -> tuple[np.ndarray, ...]:
-            number, (count, rng) = item
-            batch = conduct.follow(count, n_patients, stream == _NULL_TRIALS, rng)
-            batch = batch.first(n_trials - number * count)
-            trial = number * count + np.arange(len(batch.scores))
-            draw = trial // count if conduct.setting.source.shares_draws else trial
-            return (
-                conduct.analyse(batch),
-                batch.targets,
-                np.isnan(batch.scores[:, :, -1]).mean(axis=1),
-                draw,
-            )
+    def _run(
+        self, n_patients: int, n_trials: int, stream: int = _TRIALS, null: bool = False
+    ) -> list[Findings]:
+        """Of the trials, and then of the null trials if they are wanted."""
+        conduct = self._conduct
 
-        conduct, kind = self._conduct, "Null trials" if stream == _NULL_TRIALS else "Trials"
+        def work(item: tuple[int, int, np.random.Generator]) -> list[Findings]:
+            first, count, rng = item
+            batches = islice(conduct.follow(count, n_patients, rng), 1 + null)
+            return [conduct.analyse(batch.first(n_trials - first), first) for batch in batches]
+
         parts = map_tasks(
             work,
-            enumerate(self._batches(n_patients, n_trials, stream)),
+            self._batches(n_patients, n_trials, stream),
             n_jobs=self.n_jobs,
-            label=f"{kind} of {n_patients:,} patients",
+            label=f"Trials of {n_patients:,} patients",
             progress=self.progress,
         )
-        return Findings(*map(np.concatenate, zip(*parts, strict=True)))
+        return [Findings.of(run) for run in zip(*parts, strict=True)]
 
 
 _FAILURES = (

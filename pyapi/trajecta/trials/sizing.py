@@ -8,7 +8,7 @@ import numpy as np
 from trajecta.errors import DataError
 
 _FIRST_SIZE, _SCOUTS, _MAX_ROUNDS = 200, 400, 30
-_CLOSE = 1.15  # rescaling one size's trials is trusted within this factor
+_CLOSE = 1.3  # rescaling one size's trials is trusted within this factor
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from trajecta.trials.treatments import (
 VARIATIONS = {
     "typical": "Every trial takes place in a typical study.",
     "study": "Each trial is a new study, with its own rate of decline and its own spread.",
-    "posterior": "Each trial is a new study, under its own draw from the posterior.",
+    "posterior": "Each trial is a new study, under a new draw from the posterior if there is one.",
 }
 _PATIENTS_AT_ONCE = 40_000
 # A draw's mean course is taken from the patients simulated under it. With five trials' worth, its
@@ -58,7 +58,8 @@ class Source(Protocol):
     time: str
     outcome: str
     better: float  # the sign of an improvement
-    shares_draws: bool  # whether the trials of one order share their parameters
+    # Whether drugs only shift the scores. If so, the trials of one order share their parameters.
+    additive: bool
     note: str
 
     def trials_at_once(self, n_patients: int) -> int: ...
@@ -69,7 +70,7 @@ class Source(Protocol):
 class TreatedModel:
     """A model of treatment, studies and dropout too, which has ``simulate_trials``."""
 
-    shares_draws = False
+    additive = False
 
     def __init__(self, model: Any, variation: str, own_dropout: bool) -> None:
         spec = model.specification_
@@ -112,7 +113,7 @@ class NaturalHistory:
     outcome: str = ""
     outcomes: Sequence[str] = ()
     better: float = 1.0
-    shares_draws: bool = True
+    additive: bool = True
     note: str = (
         f"The model draws its parameters anew for every {_TRIALS_PER_DRAW} trials. A drug shifts "
         "all its patients' scores alike, with no regard to the scale's bounds."
