@@ -168,3 +168,42 @@ def test_rows_left_out_are_counted():
 def test_unusable_tables_are_refused(spoil, message):
     with pytest.raises(tj.DataError, match=message):
         fit(spoil(trial("gaps")))
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("name", ["mmrm", "ancova"])
+def test_a_category_that_nobody_has_does_not_fail_a_trial(name, gaps):
+    (x, y), analyse = arrays(trial("dropout")), estimators.ESTIMATORS[name]
+    y = np.where(gaps & (np.arange(y.size).reshape(y.shape) % 23 == 0), np.nan, y)
+    expected = analyse(x, y, np.array([[-1.0, 1, 0]]), np.eye(4)[-1:])
+    wider = np.insert(x, 2, 0, axis=2)
+    assert np.isfinite(expected).all()
+    assert_allclose(analyse(wider, y, np.array([[-1.0, 1, 0, 0]]), np.eye(4)[-1:]), expected, 1e-7)
+
+
+def test_a_category_that_leaves_early_is_dropped_from_later_visits_alone():
+    table = trial("dropout")
+    last = table.groupby("id")["week"].transform("max")
+    table["rare"] = (table["id"].isin(table["id"][last == 26].unique()[:3])) * 1.0
+    table["rare13"], table["rare26"] = (table["rare"] * (table["week"] == w) for w in (13, 26))
+    model = fit(table, "change ~ baseline * week + arm * week + rare13 + rare26")
+    x, y = arrays(table)
+    x = np.dstack([x, table.groupby("id")["rare"].first().to_numpy()[None]])
+    found = estimators.mmrm(x, y, np.array([[-1.0, 1, 0, 0]]), np.eye(4)[-1:])
+    assert_allclose(found.ravel(), model.differences()[NUMBERS].iloc[-1], 1e-6)
+
+
+def test_with_complete_data_predictions_are_those_of_least_squares():
+    formula_api = pytest.importorskip("statsmodels.formula.api")
+    table = trial("dropout").groupby("id").filter(lambda rows: len(rows) == 4)
+    last = table.query("week == 78")
+    theirs = formula_api.ols("change ~ arm + baseline", last).fit().get_prediction(last)
+    names = ["mean", "obs_ci_lower", "obs_ci_upper", "mean_ci_lower", "mean_ci_upper"]
+    assert_allclose(fit(table, "dropout").predict(last), theirs.summary_frame()[names], 1e-5)
+
+
+def test_a_saved_model_still_opens():
+    loaded, model = tj.load(REFERENCE.with_name("saved") / "mmrm-2.trajecta"), fit(trial("gaps"))
+    assert_allclose(loaded.differences(), model.differences(), 1e-6)
+    assert_allclose(loaded.predict(trial("gaps")), model.predict(trial("gaps")), 1e-6)
+    assert_allclose(loaded.covariance_, model.covariance_, 1e-6)

@@ -1,8 +1,8 @@
 """Enrol, follow and analyse a batch of simulated trials."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,14 @@ from trajecta.trials.designs import Plan
 from trajecta.trials.estimators import ESTIMATORS
 from trajecta.trials.setting import Setting
 from trajecta.trials.sources import Courses, Order
+from trajecta.trials.treatments import DiseaseModifying
 
 _PILOT_PATIENTS = 2000
+_SMALLEST_POOL = 2000
 _RAREST = 0.02  # share of candidates who pass screening
 _MAX_TERMS = 60
+# Of the trials and then the null trials: patients, scores, and effects by trial, arm and visit.
+_Followed: TypeAlias = Iterator[tuple[pd.DataFrame, np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +126,8 @@ class Conduct:
         patients = setting.recruitment.draw(len(arm), rng)
         order = Order(patients, trial, arm, regimens, plan.visits, setting.screening, seed)
         courses = setting.source.courses(order)
-        return patients.assign(
-            **{n: column.array for n, column in courses.baselines.items()}
-        ), courses
+        baselines = {name: column.array for name, column in courses.baselines.items()}
+        return patients.assign(**baselines), courses
 
     def _enrol(
         self, n_trials: int, sizes: np.ndarray, null: bool, rng: np.random.Generator
@@ -149,31 +152,38 @@ class Conduct:
 
     def follow(self, n_trials: int, n_patients: int, rng: np.random.Generator) -> Iterator[Batch]:
         """The trials, and then, if asked for, as many in which no arm differs from another."""
-        sizes = self.plan.arm_sizes(n_patients)
-        patients, courses, rows = self._enrol(n_trials, sizes, False, rng)
-        yield self._observe(patients, courses, rows, sizes, rng)
-        if self.setting.source.additive:  # which saves simulating them again
-            scores = courses.scores - np.pad(courses.effects, [(0, 0), (1, 0)])
-            courses = replace(courses, scores=scores, effects=np.zeros_like(courses.effects))
-        else:
-            patients, courses, rows = self._enrol(n_trials, sizes, True, rng)
-        yield self._observe(patients, courses, rows, sizes, rng)
+        plan, sizes = self.plan, self.plan.arm_sizes(n_patients)
+        arm = np.repeat(np.arange(len(sizes)), sizes)
+        follow = self._follow_pool if self.setting.source.additive else self._follow_new
+        for patients, scores, effects in follow(n_trials, sizes, rng):
+            worsening = self.setting.source.better * (scores[:, :, :1] - scores[:, :, 1:])
+            scores[:, :, 1:][~self.attrition.attended(worsening, arm, plan.visits, rng)] = np.nan
+            targets = np.einsum("tav,ca,cv->tc", effects, plan.arm_weights, plan.target_weights)
+            yield Batch(patients, arm, scores, targets)
 
-    def _observe(
-        self,
-        patients: pd.DataFrame,
-        courses: Courses,
-        rows: np.ndarray,
-        sizes: np.ndarray,
-        rng: np.random.Generator,
-    ) -> Batch:
-        plan, arm, scores = self.plan, np.repeat(np.arange(len(sizes)), sizes), courses.scores[rows]
-        worsening = self.setting.source.better * (scores[:, :, :1] - scores[:, :, 1:])
-        attended = self.attrition.attended(worsening, arm, plan.visits, rng)
-        scores[:, :, 1:][~attended | (plan.visits > courses.leaves[rows][:, :, None])] = np.nan
-        effects = np.add.reduceat(courses.effects[rows], sizes.cumsum() - sizes, axis=1)
-        targets = np.einsum("tav,ca,cv->tc", effects, plan.arm_weights / sizes, plan.target_weights)
-        return Batch(patients.iloc[rows.ravel()], arm, scores, targets)
+    def _follow_new(self, n_trials: int, sizes: np.ndarray, rng: np.random.Generator) -> _Followed:
+        for null in (False, True):
+            patients, courses, rows = self._enrol(n_trials, sizes, null, rng)
+            scores = courses.scores[rows]
+            scores[:, :, 1:][self.plan.visits > courses.leaves[rows][:, :, None]] = np.nan
+            effects = np.add.reduceat(courses.effects[rows], sizes.cumsum() - sizes, axis=1)
+            yield patients.iloc[rows.ravel()], scores, effects / sizes[:, None]
+
+    def _follow_pool(self, n_trials: int, sizes: np.ndarray, rng: np.random.Generator) -> _Followed:
+        """Simulating is the slow step, so the trials randomise patients from one pool. None takes
+        a patient twice, which makes each an exact sample of the model."""
+        # The decline that a drug slows is the pool's mean. Its error adds share^2 n / (4 pool) to
+        # the variance of an estimate, and this keeps that to 2%.
+        drugs = ([treatment.drug for treatment in regimen] for regimen in self.plan.arms.values())
+        share = max(sum(abs(d.share) for d in r if isinstance(d, DiseaseModifying)) for r in drugs)
+        wanted = max(_SMALLEST_POOL, round(sizes.sum() * max(1, 12.5 * min(share, 1) ** 2)))
+        patients, courses, (pool,) = self._enrol(1, np.array([wanted]), False, rng)
+        rows = np.array([rng.choice(pool, sizes.sum(), replace=False) for _ in range(n_trials)])
+        assert courses.shifts is not None
+        for shifts in (courses.shifts, np.zeros_like(courses.shifts)):
+            scores = courses.scores[rows]
+            scores[:, :, 1:] += shifts.repeat(sizes, axis=0)
+            yield patients.iloc[rows.ravel()], scores, np.tile(shifts, (n_trials, 1, 1))
 
     def analyse(self, batch: Batch, first: int) -> Findings:
         """The changes from baseline, with each arm, the baseline and covariates at each visit.

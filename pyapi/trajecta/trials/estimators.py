@@ -3,7 +3,8 @@
 ``x`` is (trial, patient, term) and ``y`` is (trial, patient, visit), with NaN where a visit was
 missed. Every term has a coefficient at each visit. A contrast weighs the terms by a row of
 ``terms`` and the visits by the same row of ``visits``. Each analysis returns (3, trial, contrast):
-estimates, standard errors and degrees of freedom, all NaN for a trial whose analysis failed.
+estimates, standard errors and degrees of freedom, all NaN for a trial whose analysis failed. A term
+that no contrast weighs is left out of a visit where it adds nothing, as a site with no patient does.
 """
 
 from contextlib import suppress
@@ -20,17 +21,18 @@ def mmrm(x: np.ndarray, y: np.ndarray, terms: np.ndarray, visits: np.ndarray) ->
     results = _mmrm_under_dropout(x, y, terms, visits)
     weights = (visits[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
     for trial in np.flatnonzero((seen[:, :, 1:] > seen[:, :, :-1]).any(axis=(1, 2))):
-        results[:, trial] = _mmrm_with_gaps(x[trial], y[trial], weights)
+        results[:, trial] = _mmrm_with_gaps(x[trial], y[trial], weights, ~terms.any(axis=0))
     return results
 
 
 def ancova(x: np.ndarray, y: np.ndarray, terms: np.ndarray, visits: np.ndarray) -> np.ndarray:
     """Of the patients who have the visits that a contrast weighs. It is an MMRM of one visit."""
-    results = []
-    for term, visit in zip(terms, visits, strict=True):
+    results = np.empty((3, len(x), len(terms)))
+    for visit in np.unique(visits, axis=0):
         outcome = y[:, :, visit != 0] @ visit[visit != 0, None]
-        results.append(_mmrm_under_dropout(x, outcome, term[None], np.ones((1, 1))))
-    return np.concatenate(results, axis=2)
+        own = (visits == visit).all(axis=1)
+        results[:, :, own] = _mmrm_under_dropout(x, outcome, terms[own], np.ones((own.sum(), 1)))
+    return results
 
 
 def locf(x: np.ndarray, y: np.ndarray, terms: np.ndarray, visits: np.ndarray) -> np.ndarray:
@@ -42,28 +44,31 @@ def locf(x: np.ndarray, y: np.ndarray, terms: np.ndarray, visits: np.ndarray) ->
 ESTIMATORS = {"mmrm": mmrm, "ancova": ancova, "locf": locf}
 
 
-def _mmrm_with_gaps(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _mmrm_with_gaps(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, optional: np.ndarray
+) -> np.ndarray:
     attended = ~np.isnan(y).all(axis=1)
     x, y = x[attended], y[attended]
     seen = ~np.isnan(y)
     patient, visit = np.nonzero(seen)
     design = np.zeros((len(visit), y.shape[1], x.shape[1]))
     design[np.arange(len(visit)), visit] = x[patient]
-    if _cholesky((x.T * seen.T[:, None, :]) @ x)[1].all():
+    kept = _cholesky((x.T * seen.T[:, None, :]) @ x)[1]
+    if (kept | optional).all():
         with suppress(np.linalg.LinAlgError):
-            return fit_reml(design.reshape(len(visit), -1), y[seen], seen, False).test(weights)
+            return fit_reml(design[:, kept], y[seen], seen, False).test(weights[:, kept.ravel()])
     return np.full((3, len(weights)), np.nan)
 
 
 def _cholesky(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lower factors, and which are sound. NumPy's own would fail the whole stack for one."""
-    lower, sound = np.zeros_like(matrices), np.ones(len(matrices), dtype=bool)
+    """Lower factors, and which columns they keep: those that do not follow from earlier ones.
+    Any other has the identity's row and column. NumPy's own would fail the whole stack for one."""
+    lower, kept = np.zeros_like(matrices), np.empty(matrices.shape[:2], dtype=bool)
     for j in range(matrices.shape[1]):
         column = matrices[:, j:, j] - (lower[:, j:, :j] @ lower[:, j, :j, None])[:, :, 0]
-        sound &= column[:, 0] > _SINGULAR * matrices[:, j, j]
-        lower[:, j:, j] = column / np.sqrt(np.where(sound, column[:, 0], np.inf))[:, None]
-    lower[~sound] = np.eye(matrices.shape[1])
-    return lower, sound
+        kept[:, j] = column[:, 0] > _SINGULAR * matrices[:, j, j]
+        lower[:, j:, j] = column / np.sqrt(np.where(kept[:, j], column[:, 0], np.inf))[:, None]
+    return np.where(kept[:, :, None], lower, np.eye(matrices.shape[1])), kept
 
 
 def _mmrm_under_dropout(
@@ -74,15 +79,16 @@ def _mmrm_under_dropout(
     (n_trials, _, q), n_visits = x.shape, y.shape[2]
     seen = ~np.isnan(y)
     values = np.concatenate([x, np.where(seen, y, 0)], axis=2)
-    free = np.maximum(seen.sum(axis=1) - q, 1)
+    free, optional = np.empty((n_trials, n_visits)), ~terms.any(axis=0)
     sound = np.ones(n_trials, dtype=bool)
     recursion = np.tile(np.eye(n_visits), (n_trials, 1, 1))  # from outcomes to innovations
     effects, spreads = np.empty((2, n_trials, n_visits, len(terms)))
     slope_roots = []  # of the variance of each visit's slopes on the earlier ones
     for j in range(n_visits):
         own = values[:, :, : q + j + 1]
-        lower, fine = _cholesky((own * seen[:, :, j, None]).swapaxes(1, 2) @ own)
-        sound &= fine
+        lower, kept = _cholesky((own * seen[:, :, j, None]).swapaxes(1, 2) @ own)
+        sound &= (kept[:, :q] | optional).all(axis=1) & kept[:, q:].all(axis=1)
+        free[:, j] = np.maximum(seen[:, :, j].sum(axis=1) - kept[:, :q].sum(axis=1), 1)
         inverse = np.linalg.inv(lower)
         coefficients = -inverse[:, -1, :-1] * lower[:, -1, -1:]
         variance = lower[:, -1, -1:] ** 2 / free[:, j, None]

@@ -1,5 +1,6 @@
 """The mixed model for repeated measures, for a real trial's table."""
 
+import os
 from collections.abc import Mapping
 from itertools import combinations
 from math import prod
@@ -11,17 +12,21 @@ from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from trajecta.cohort.columns import shown
+from trajecta.cohort.columns import refuse, require_columns, shown
+from trajecta.cohort.covariates import read_covariates
+from trajecta.cohort.design import Design
 from trajecta.errors import DataError, SettingError
+from trajecta.inference import storage
 from trajecta.inference.summary import Summary
 from trajecta.inference.threads import one_blas_thread
 from trajecta.settings import require_level
 from trajecta.trials.mmrm_table import TrialTable, read_trial
-from trajecta.trials.reml import fit_reml
+from trajecta.trials.reml import RemlFit, fit_reml
 
 _METHODS = {"satterthwaite": "Satterthwaite's", "kenward-roger": "Kenward and Roger's"}
 _WEIGHTS = ("equal", "proportional")
 _MAX_GRID = 20_000
+_SAVED = ("visits_", "arms_", "notes_", "_levels", "_cells", "_counts")
 
 
 class MMRM(BaseEstimator):
@@ -76,23 +81,29 @@ class MMRM(BaseEstimator):
                 self.visit,
             ) from None
         self.visits_, self.arms_, self.row_counts_ = trial.visits, trial.arms, trial.row_counts
-        self.covariance_ = pd.DataFrame(
-            fit.covariance, pd.Index(trial.visits, name=self.visit), trial.visits
-        )
-        self.log_likelihood_ = fit.log_likelihood
         self.notes_ = [
             f"REML with an unstructured covariance and {_METHODS[self.method]} degrees of "
             "freedom. Missing visits are taken to be missing at random.",
             *trial.notes,
         ]
-        self._fit, self._labels = fit, trial.design.labels
+        self._fit, self._design, self._levels = fit, trial.design, trial.levels
         self._cells, self._counts = self._least_squares_rows(trial), trial.cell_counts
         return self
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        """Of the visits. It is NaN for a pair that no patient has."""
+        index = pd.Index(self.visits_, name=self.visit)
+        return pd.DataFrame(self._fit.covariance, index, self.visits_, copy=True)
+
+    @property
+    def log_likelihood_(self) -> float:
+        return self._fit.log_likelihood
 
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients. ``sd`` is the standard error."""
         check_is_fitted(self)
-        index = pd.Index(self._labels, name="parameter")
+        index = pd.Index(self._design.labels, name="parameter")
         return self._tests(np.eye(len(index)), index, level)
 
     def means(self, level: float = 0.95) -> Summary:
@@ -122,9 +133,8 @@ class MMRM(BaseEstimator):
     def contrast(self, weights: Mapping[Any, float], level: float = 0.95) -> Summary:
         """A weighted sum of means, keyed by (visit, arm), or of coefficients, keyed by name."""
         check_is_fitted(self)
-        rows: dict[Any, np.ndarray] = dict(
-            zip(self._labels, np.eye(len(self._labels)), strict=True)
-        )
+        labels = self._design.labels
+        rows: dict[Any, np.ndarray] = dict(zip(labels, np.eye(len(labels)), strict=True))
         rows |= {
             (visit, arm): self._cells[v, a]
             for v, visit in enumerate(self.visits_)
@@ -140,6 +150,46 @@ class MMRM(BaseEstimator):
         if not (row.any() and np.isfinite(row).all()):
             raise SettingError("The contrast's weights must be numbers that do not all cancel.")
         return self._tests(row[None], pd.Index(["contrast"]), level)
+
+    def predict(self, table: pd.DataFrame, level: float = 0.95) -> pd.DataFrame:
+        """``mean`` of patients like each row, with ``mean_lower`` and ``mean_upper``. ``lower`` and
+        ``upper`` are for one such patient. Their own other visits are not used."""
+        check_is_fitted(self)
+        require_columns(table, self._levels)
+        read = read_covariates(table, self._levels)
+        for name in read:
+            refuse(
+                table[name], read[name].isna(), "missing value(s)", "Fill in or drop those rows."
+            )
+        found = self._tests(self._design.matrix(read), table.index, level)
+        noise = np.diag(self._fit.covariance)[read[self.visit].cat.codes]
+        reach = stats.t.ppf((1 + level) / 2, found["df"]) * np.sqrt(found["sd"] ** 2 + noise)
+        mean = found["estimate"]
+        bounds = {"lower": mean - reach, "upper": mean + reach}
+        return pd.DataFrame(
+            {"mean": mean, **bounds, "mean_lower": found["lower"], "mean_upper": found["upper"]}
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which holds no patient rows. ``trajecta.load`` reads it."""
+        storage.save(self, path)
+
+    def to_state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return {name: getattr(self, name) for name in _SAVED} | {
+            "settings": self.get_params(),
+            "fit": vars(self._fit),
+            "design": self._design.to_state(),
+            "row_counts": self.row_counts_.to_dict(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = cls(**state["settings"])
+        vars(model).update({name: state[name] for name in _SAVED})
+        model._fit, model._design = RemlFit(**state["fit"]), Design.from_state(state["design"])
+        model.row_counts_ = pd.Series(state["row_counts"], name="count")
+        return model
 
     def _tests(self, rows: np.ndarray, index: pd.Index, level: float) -> Summary:
         require_level(level)

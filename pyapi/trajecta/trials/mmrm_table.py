@@ -28,6 +28,7 @@ class TrialTable:
     seen: np.ndarray  # (patient, visit)
     design: Design
     covariates: pd.DataFrame
+    levels: dict[str, list[Any] | None]  # of each covariate; None if it is numeric
     categorical: set[str | None]
     visits: list[Any]
     arms: list[Any]  # the reference first
@@ -111,6 +112,7 @@ def read_trial(
         seen,
         design,
         read[list(levels)],
+        levels | {visit: visits},
         categorical,
         visits,
         arms,

@@ -18,12 +18,15 @@ def verdicts(plan: Plan, t: np.ndarray, df: np.ndarray, alpha: float) -> np.ndar
 
 
 def mean_and_error(values: np.ndarray, draw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Over trials, leaving out NaN. The error allows for trials that share a draw."""
+    """Over trials, leaving out NaN. The error allows for trials that share a draw, and is never
+    less than that of independent ones, as by chance it could be with few draws."""
     known, starts = ~np.isnan(values), np.unique(draw, return_index=True)[1]
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = np.nansum(values, axis=0) / known.sum(axis=0)
-        sums = np.add.reduceat(np.where(known, values - mean, 0), starts)
-        variance = (sums**2).sum(axis=0) * len(starts) / np.float64(len(starts) - 1)
+        deviations = np.where(known, values - mean, 0)
+        by_draw = (np.add.reduceat(deviations, starts) ** 2).sum(axis=0)
+        variance = np.maximum(by_draw, (deviations**2).sum(axis=0))
+        variance = variance * len(starts) / np.float64(len(starts) - 1)
         return mean, np.sqrt(variance) / known.sum(axis=0)
 
 

@@ -135,7 +135,7 @@ class TrialSimulator:
                 if own_dropout
                 else "NOBODY DROPS OUT: the model simulates no dropout. Give a share in `dropout`."
             )
-        self.notes += fitted.get("notes", [])
+        self.notes += [f"Of the model: {note}" for note in fitted.get("notes", [])]
         if not self._converged:
             message = "The model did not converge, so its simulated trials are not to be trusted."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -314,7 +314,7 @@ class TrialSimulator:
 
 _FAILURES = (
     "Up to {:,} of {:,} trials could not be analysed, and count as not significant: too few "
-    "patients of an arm or a category reached a visit."
+    "patients reached a visit."
 )
 
 

@@ -24,9 +24,7 @@ VARIATIONS = {
     "posterior": "Each trial is a new study, under a new draw from the posterior if there is one.",
 }
 _PATIENTS_AT_ONCE = 40_000
-# A draw's mean course is taken from the patients simulated under it. With five trials' worth, its
-# error adds under 0.5% to an estimate's variance for a drug that slows decline by 30%.
-_TRIALS_PER_DRAW = 5
+_TRIALS_PER_DRAW = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +49,7 @@ class Courses:
     leaves: np.ndarray  # later visits are missed
     eligible: np.ndarray
     baselines: pd.DataFrame  # of all the model's outcomes
+    shifts: np.ndarray | None = None  # of an additive source: ``effects`` by regimen
 
 
 class Source(Protocol):
@@ -58,7 +57,7 @@ class Source(Protocol):
     time: str
     outcome: str
     better: float  # the sign of an improvement
-    # Whether drugs only shift the scores. If so, the trials of one order share their parameters.
+    # Whether drugs only shift the scores. If so, an order has one draw of the parameters.
     additive: bool
     note: str
 
@@ -115,8 +114,8 @@ class NaturalHistory:
     better: float = 1.0
     additive: bool = True
     note: str = (
-        f"The model draws its parameters anew for every {_TRIALS_PER_DRAW} trials. A drug shifts "
-        "all its patients' scores alike, with no regard to the scale's bounds."
+        f"The model draws new parameters and patients for every {_TRIALS_PER_DRAW} trials. A drug "
+        "shifts all its patients' scores alike, with no regard to the scale's bounds."
     )
 
     def trials_at_once(self, n_patients: int) -> int:
@@ -155,12 +154,14 @@ class NaturalHistory:
         for shift, regimen in zip(shifts, order.regimens, strict=True):
             shift += sum(self._shift(t, grid, mean) for t in regimen if t.dose != 0)
         kept = np.isin(grid, [0, *order.visits])
+        added = (shifts - shifts[0])[:, kept][:, 1:]
         return Courses(
             (values + shifts[order.arm])[:, kept],
-            (shifts - shifts[0])[:, kept][order.arm, 1:],
+            added[order.arm],
             np.full(len(values), np.inf),
             eligible,
             visits[list(self.outcomes)][extra :: len(times)].reset_index(drop=True),
+            added,
         )
 
     def _shift(self, treatment: Treatment, times: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ def run(job: Job, *, pairwise: bool = False, **settings: Any) -> Results:
     results = Results(
         f"A mixed model for repeated measures of {formula.response}, in "
         f"{model.row_counts_['patients_used']:,} patients.",
+        model=model,
         columns=columns_in(formula.response) + formula.covariates,
     )
     if len(model.arms_) > 1:
