@@ -46,7 +46,7 @@ methods <- list(
 )
 for (name in names(methods)) {
   set.seed(1)
-  n_trials <- if (startsWith(name, "nlme")) max(2, counts[1] %/% 10) else counts[1]
+  n_trials <- if (startsWith(name, "nlme")) 2 else counts[1]
   methods[[name]](simulate_trial(counts[2]))
   clock <- system.time(found <- replicate(n_trials, methods[[name]](simulate_trial(counts[2]))))
   seconds <- (clock[["user.self"]] + clock[["sys.self"]]) / n_trials

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
-from trials_calibration import PARALLEL
+from trials_calibration import PARALLEL, from_glmm
 
 import trajecta as tj
 from trajecta.trials import DiseaseModifying, Parallel
@@ -44,17 +44,12 @@ def peers():
 
 
 def main():
-    visits = tj.datasets.simulate_parkinsons(200, random_state=1)
-    formula = "updrs2 ~ month + age + (1 + month | id)"
-    glmm = tj.MultivariateGLMM(formula, time="month", engine="native", random_state=1, n_jobs=1)
     monthly = Parallel({"placebo": None, "drug": DiseaseModifying(0.4)}, [6, 12, 18, 24, 30, 36])
     rows = {
         "trajecta, first call": ours(variation="typical"),
         "trajecta": ours(variation="typical"),
         "trajecta, 5% of visits missed": ours(variation="typical", missed=0.05),
-        "trajecta, from a GLMM": ours(
-            model=glmm.fit(visits), design=monthly, patients=visits, dropout=0.3
-        ),
+        "trajecta, from a GLMM": ours(**from_glmm(), design=monthly, dropout=0.3),
         **dict(peers()),
     }
     table = pd.DataFrame(rows, ["trials run", "seconds", "mean estimate", "mean SE"]).T

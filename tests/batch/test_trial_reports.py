@@ -62,7 +62,7 @@ def test_an_impossible_design_is_refused_before_anything_runs(study, design, mes
 
 
 def test_a_finished_trial_is_analysed_and_its_model_predicts(study, visits):
-    table = visits.query("month > 0").assign(arm=lambda rows: rows["id"] % 2)
+    table = visits.query("month > 0").assign(arm=lambda rows: pd.factorize(rows["id"])[0] % 2)
     table.to_csv("visits.csv", index=False)
     study.write('[[analysis]]\ntype = "mmrm"\nformula = "updrs2 ~ age + arm * month"')
     assert (result := study.run()).exit_code == 0, result.stderr

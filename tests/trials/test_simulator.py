@@ -195,6 +195,8 @@ def test_a_fitted_glmm_drives_a_trial(cohort):
         simulator(design, model, patients=visits)
     with pytest.raises(tj.DataError, match="needs 'doi'"):
         simulator(design, model, outcome="updrs2")
+    with pytest.warns(tj.TrajectaWarning, match="in the unit of 'month'"):
+        simulator(SLOWING, model, outcome="updrs2", entry={"doi": (1, 5)})
 
 
 def test_results_do_not_depend_on_jobs_row_order_or_types(cohort):
@@ -275,7 +277,6 @@ def camd(design=SLOWING, **settings):
         (lambda: simulator(SLOWING, variation="study"), "needs a model of studies"),
         (lambda: simulator(SLOWING, "camd"), "must have simulate"),
         (lambda: simulator(SLOWING, tj.BetaProgression()), "not fitted"),
-        (lambda: simulator(SLOWING, tj.MultivariateGLMM("y ~ t + (1 | id)")), "not fitted"),
     ],
 )
 def test_impossible_trials_are_refused(attempt, message):

@@ -51,13 +51,17 @@ def from_criteria(entry: Mapping[str, Any], needed: Collection[str]) -> Recruitm
     )
 
 
+def is_closed(rule: Any) -> bool:
+    return not (isinstance(rule, list | tuple) and {None, np.inf, -np.inf} & set(rule))
+
+
 def _uniform(name: str, rule: Any) -> Callable[[int, np.random.Generator], Any]:
     values = list(rule) if isinstance(rule, set | frozenset | list | tuple) else [rule]
     if values and (isinstance(rule, set | frozenset) or isinstance(values[0], str)):
         choices = pd.Series(sorted(values, key=str))
         return lambda n, rng: choices.array.take(rng.integers(len(choices), size=n))
     low, high = entry_range(name, rule)
-    if not np.isfinite([low, high]).all():
+    if not is_closed(rule):
         raise DataError(f"Without `patients`, entry[{name!r}] needs both its ends.", name)
     return lambda n, rng: rng.uniform(low, high, n)
 

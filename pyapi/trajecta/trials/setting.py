@@ -1,5 +1,6 @@
 """From a model and the user's settings to a source of courses and a supply of patients."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from trajecta.cohort import columns
-from trajecta.errors import DataError
+from trajecta.errors import DataError, TrajectaWarning
 from trajecta.trials import recruitment
 from trajecta.trials.recruitment import Recruitment
 from trajecta.trials.sources import VARIATIONS, NaturalHistory, Order, Source, TreatedModel
@@ -92,7 +93,9 @@ def _untreated(model: Any, spec: Any, wishes: Wishes) -> Setting:
     source = NaturalHistory(model, subject or "id", time or "time")
     table, span = wishes.patients, getattr(spec, "time_range", None)
     given = [name for name in (wishes.entry if table is None else table) if name != source.subject]
-    needed = list(getattr(spec, "levels", given))
+    if table is None and spec is None:  # a criterion with an open end can only be for screening
+        given = [name for name in given if recruitment.is_closed(wishes.entry[name])]
+    needed = [name for name in getattr(spec, "levels", given) if name != source.time]
     if source.time in given:
         needed.append(source.time)
     elif span and not span[0] - np.ptp(span) / 5 <= 0 <= span[1]:
@@ -130,8 +133,10 @@ def _untreated(model: Any, spec: Any, wishes: Wishes) -> Setting:
     if span and (beyond := np.mean(last > span[1] + np.ptp(span) / 100)) > 0.05:
         notes.append(
             f"For {beyond:.0%} of patients the trial ends after {source.time} {span[1]:.3g}, the "
-            "last that the model saw, so their course is extrapolated."
+            "last that the model saw, so their course is extrapolated. The design's times must be "
+            f"in the unit of {source.time!r}."
         )
+        warnings.warn(notes[-1], TrajectaWarning, stacklevel=4)
     return Setting(source, supply, screening, notes)
 
 

@@ -1,8 +1,9 @@
 """The trial simulator that users see."""
 
+import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from numbers import Integral, Real
@@ -29,7 +30,7 @@ MAX_PATIENTS, MAX_TRIALS, _MAX_ROWS = 50_000, 1_000_000, 20_000_000
 _TRIALS, _SEARCH = range(2)  # streams of random numbers
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SampleSize:
     """Patients in all arms together. ``lower`` to ``upper`` is a 95% Monte Carlo interval."""
 
@@ -42,7 +43,21 @@ class SampleSize:
     wanted: float
     power: float  # in new trials of this size
     power_se: float
-    table: Summary = field(repr=False)  # all that ``power`` says of those trials
+    table: Summary  # all that ``power`` says of those trials
+
+    @property
+    def statement(self) -> str:
+        arms = ", ".join(f"{arm} {count:,}" for arm, count in self.per_arm.items())
+        return (
+            f"For {100 * self.wanted:g}% power ({self.test}, by {self.analysis.upper()}), randomise "
+            f"{self.n_patients:,} patients: {arms}. Simulation error leaves a 95% interval of "
+            f"{self.lower:,} to {self.upper:,}, which more trials would narrow. In new trials of "
+            f"that size, the power was {self.power:.1%} (standard error {self.power_se:.1%})."
+        )
+
+    def __repr__(self) -> str:
+        lines = [self.statement, *self.table.attrs["notes"]]
+        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
 
 class TrialSimulator:
@@ -259,7 +274,8 @@ class TrialSimulator:
                 "change": (scores[:, 1:] - scores[:, :1]).ravel(),
             }
             rest = patients.iloc[row].assign(**{self.outcome: scores[:, 1:].ravel()})
-            tables.append(pd.DataFrame(own).join(rest.reset_index(drop=True), rsuffix="_of_model"))
+            rest = rest.rename(columns={name: f"{name}_of_model" for name in own})
+            tables.append(pd.concat([pd.DataFrame(own), rest.reset_index(drop=True)], axis=1))
         return pd.concat(tables, ignore_index=True)
 
     def _index(self, name: str, values: Any, tests: list[str] | None = None) -> pd.MultiIndex:

@@ -68,15 +68,7 @@ def _add_size(results: Results, found: SampleSize) -> None:
     row = {name: getattr(found, name) for name in names}
     row |= {f"n({arm})": count for arm, count in found.per_arm.items()}
     results.add_table("sample_size", pd.DataFrame([row]), **found.table.attrs)
-    arms = ", ".join(f"{arm} {count:,}" for arm, count in found.per_arm.items())
-    text = (
-        f"For {100 * found.wanted:g}% power ({found.test}, by {found.analysis.upper()}), randomise "
-        f"{found.n_patients:,} patients: {arms}. That allows for dropout. Simulation error leaves "
-        f"a 95% interval of {found.lower:,} to {found.upper:,}, which more trials would narrow. In "
-        f"new trials of that size, the power was {found.power:.1%} (standard error "
-        f"{found.power_se:.1%})."
-    )
-    results.sections.append(Section("Sample size", [text]))
+    results.sections.append(Section("Sample size", [found.statement]))
 
 
 def _labelled(curve: pd.DataFrame) -> pd.DataFrame:
