@@ -51,7 +51,7 @@ def performance(
         "bias": bias,
         "bias_se": bias_se,
         "sd": np.sqrt(mean_and_error((error - bias) ** 2, found.draw)[0]),
-        "mean_se": mean_and_error(se, found.draw)[0],
+        "mean_se": np.sqrt(mean_and_error(se**2, found.draw)[0]),
         "coverage": mean_and_error(covered, found.draw)[0],
     }
     for name, values in by_comparison.items():

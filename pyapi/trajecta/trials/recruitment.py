@@ -29,6 +29,23 @@ def admitted(patients: pd.DataFrame, entry: Mapping[str, Any]) -> np.ndarray:
     return eligible
 
 
+def describe_criteria(entry: Mapping[str, Any]) -> str:
+    def stated(name: str, rule: Any) -> str:
+        if (values := _choices(rule)) is not None:
+            return " or ".join(map(str, values))
+        low, high = entry_range(name, rule)
+        return f"{low:g}" if low == high else f"{low:g} to {high:g}"
+
+    return "; ".join(f"{name} {stated(name, rule)}" for name, rule in entry.items())
+
+
+def _choices(rule: Any) -> list[Any] | None:
+    """None for a range."""
+    values = list(rule) if isinstance(rule, set | frozenset | list | tuple) else [rule]
+    listed = values and (isinstance(rule, set | frozenset) or isinstance(values[0], str))
+    return sorted(values, key=str) if listed else None
+
+
 def from_model(model: Any, entry: Mapping[str, Any]) -> Recruitment:
     return Recruitment(
         lambda n, rng: model.virtual_patients(n, entry, rng),
@@ -56,9 +73,8 @@ def is_closed(rule: Any) -> bool:
 
 
 def _uniform(name: str, rule: Any) -> Callable[[int, np.random.Generator], Any]:
-    values = list(rule) if isinstance(rule, set | frozenset | list | tuple) else [rule]
-    if values and (isinstance(rule, set | frozenset) or isinstance(values[0], str)):
-        choices = pd.Series(sorted(values, key=str))
+    if (values := _choices(rule)) is not None:
+        choices = pd.Series(values)
         return lambda n, rng: choices.array.take(rng.integers(len(choices), size=n))
     low, high = entry_range(name, rule)
     if not is_closed(rule):

@@ -23,6 +23,7 @@ from trajecta.trials.conduct import Conduct, Findings
 from trajecta.trials.designs import Parallel, TrialDesign
 from trajecta.trials.estimators import ESTIMATORS
 from trajecta.trials.power import mean_and_error, performance, rescaled_power, verdicts
+from trajecta.trials.recruitment import describe_criteria
 from trajecta.trials.setting import Wishes, has_dropout, setting_for
 from trajecta.trials.sizing import Survey, find_size
 
@@ -138,19 +139,25 @@ class TrialSimulator:
 
         fitted = model._provenance() if hasattr(model, "_provenance") else {}
         self._converged = bool(fitted.get("converged", True))
-        self.notes = [plan.description, setting.recruitment.note, self._source.note, *setting.notes]
+        adjusted = ", ".join(["the baseline", *covariates])
+        self.notes = [f"{plan.description} The analyses adjust for {adjusted}."]
+        if entry:
+            self.notes.append(f"Entry criteria: {describe_criteria(entry)}.")
+        self.notes.append(setting.recruitment.note)
         if setting.screening:
             self.notes.append(
                 f"About {self._conduct.pass_rate:.0%} of them pass screening on "
                 f"{', '.join(setting.screening)}."
             )
+        self.notes += [self._source.note, *setting.notes]
         if dropout is None:
             self.notes.append(
                 "Dropout is the model's own."
                 if own_dropout
                 else "NOBODY DROPS OUT: the model simulates no dropout. Give a share in `dropout`."
             )
-        self.notes += [f"Of the model: {note}" for note in fitted.get("notes", [])]
+        if fitted.get("notes"):
+            self.notes.append(" ".join(["The model:", *fitted["notes"]]))
         if not self._converged:
             message = "The model did not converge, so its simulated trials are not to be trusted."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -162,8 +169,8 @@ class TrialSimulator:
         ``type_1_error`` the share significant either way among as many with no drug. ``effect`` is
         the true difference in points, drug minus control, had nobody left. ``bias``, ``sd`` and
         ``coverage`` are of the estimates about their own trial's effect. Columns in ``_se`` are
-        Monte Carlo errors, but ``mean_se`` is the mean of the reported standard errors. ``failed``
-        counts trials that could not be analysed, which are not significant.
+        Monte Carlo errors, but ``mean_se`` is the root mean square of the reported standard errors.
+        ``failed`` counts trials that could not be analysed, which are not significant.
         """
         return self.power_curve([n_patients], n_trials, type_1_error=type_1_error).droplevel(0)
 

@@ -53,13 +53,14 @@ def run(
         sizes.append(found.n_patients)
     curve = simulator.power_curve(sizes, n_trials, type_1_error=type_1_error)
     results.add_table("power", curve)
-    if progression.unfitted is not None:
-        results.add_table("estimates", model.summary())
     results.sections += [
         _power(curve, power),
         _accuracy(curve, simulator),
         _design(simulator, sizes[-1], curve.attrs["notes"]),
     ]
+    if progression.unfitted is not None:
+        results.add_table("estimates", estimates := model.summary())
+        results.sections.append(Section("The fitted model", [table(estimates)]))
     return results
 
 
@@ -87,7 +88,8 @@ def _power(curve: pd.DataFrame, wanted: float | None) -> Section:
     parts: list[Part] = [
         "Power is the share of trials that are significant in the drug's favour. The type I error "
         "is the share that are significant either way when no arm differs from another. Monte "
-        "Carlo standard errors are in brackets. A trial whose analysis failed is not significant.",
+        "Carlo standard errors are in brackets. A trial whose analysis failed is not significant. "
+        "A verdict that needs several tests to succeed errs less often than any one of them.",
         picture(plots.power_curve(curve, wanted), "Power against the number of patients"),
         table(_labelled(shown)),
     ]
@@ -102,7 +104,7 @@ def _accuracy(curve: pd.DataFrame, simulator: TrialSimulator) -> Section:
     )
     lead = (
         f"The effect is the true difference in {simulator.outcome}, drug minus control, had nobody "
-        "left. Bias and SD describe the estimates' errors. The SD should match the mean of the "
+        "left. Bias and SD describe the estimates' errors. The SD should match the "
         f"standard errors that trials report, and coverage should be {1 - simulator.alpha:.1%}."
     )
     shown = shown.rename(columns={"mean_se": "reported SE"})
