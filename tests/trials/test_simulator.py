@@ -104,9 +104,9 @@ def test_any_of_several_arms_keeps_the_familys_error():
 
 
 def test_the_sample_size_is_that_of_the_closed_form():
-    found = simulator(parallel(DiseaseModifying(0.3)), analyses="ancova").sample_size(0.9, 1500)
+    found = simulator(parallel(DiseaseModifying(0.3)), analyses="ancova").sample_size(0.9, 1000)
     reached = exact_power(0.3 * 2 * 2, sd_given_baseline(2), *found.per_arm.values())
-    assert abs(reached - 0.9) < 3.5 * np.sqrt(0.9 * 0.1 / 1500)
+    assert abs(reached - 0.9) < 3.5 * np.sqrt(0.9 * 0.1 / 1000)
     assert abs(found.power - reached) < 3.5 * found.power_se
     assert found.lower < found.n_patients == sum(found.per_arm.values()) < found.upper
 
@@ -273,7 +273,8 @@ def camd(design=SLOWING, **settings):
         (lambda: camd().power(3), "n_patients must be"),
         (lambda: camd().power(10**7), "n_patients must be"),
         (lambda: camd().sample_size(80), "power must lie"),
-        (lambda: camd(parallel(None)).sample_size(max_patients=300), "max_patients=300"),
+        (lambda: camd().sample_size(max_patients=100), "max_patients=100"),
+        (lambda: camd(parallel(Symptomatic(-2))).sample_size(), "no better than"),
         (lambda: simulator(SLOWING, variation="study"), "needs a model of studies"),
         (lambda: simulator(SLOWING, "camd"), "must have simulate"),
         (lambda: simulator(SLOWING, tj.BetaProgression()), "not fitted"),

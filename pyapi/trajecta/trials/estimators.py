@@ -4,7 +4,7 @@
 missed. Every term has a coefficient at each visit. A contrast weighs the terms by a row of
 ``terms`` and the visits by the same row of ``visits``. Each analysis returns (3, trial, contrast):
 estimates, standard errors and degrees of freedom, all NaN for a trial whose analysis failed. A term
-that no contrast weighs is left out of a visit where it adds nothing, as a site with no patient does.
+that no contrast weighs is left out of a visit where it adds nothing, as an empty category does.
 """
 
 from contextlib import suppress
@@ -18,10 +18,10 @@ _SINGULAR = 1e-9
 
 def mmrm(x: np.ndarray, y: np.ndarray, terms: np.ndarray, visits: np.ndarray) -> np.ndarray:
     seen = ~np.isnan(y)
-    results = _mmrm_under_dropout(x, y, terms, visits)
+    results, optional = _mmrm_under_dropout(x, y, terms, visits), np.abs(terms).sum(axis=0) == 0
     weights = (visits[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
     for trial in np.flatnonzero((seen[:, :, 1:] > seen[:, :, :-1]).any(axis=(1, 2))):
-        results[:, trial] = _mmrm_with_gaps(x[trial], y[trial], weights, ~terms.any(axis=0))
+        results[:, trial] = _mmrm_with_gaps(x[trial], y[trial], weights, optional)
     return results
 
 

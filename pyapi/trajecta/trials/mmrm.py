@@ -186,7 +186,8 @@ class MMRM(BaseEstimator):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         model = cls(**state["settings"])
-        vars(model).update({name: state[name] for name in _SAVED})
+        for name in _SAVED:
+            setattr(model, name, state[name])
         model._fit, model._design = RemlFit(**state["fit"]), Design.from_state(state["design"])
         model.row_counts_ = pd.Series(state["row_counts"], name="count")
         return model

@@ -50,10 +50,11 @@ class SampleSize:
     def statement(self) -> str:
         arms = ", ".join(f"{arm} {count:,}" for arm, count in self.per_arm.items())
         return (
-            f"For {100 * self.wanted:g}% power ({self.test}, by {self.analysis.upper()}), randomise "
-            f"{self.n_patients:,} patients: {arms}. Simulation error leaves a 95% interval of "
-            f"{self.lower:,} to {self.upper:,}, which more trials would narrow. In new trials of "
-            f"that size, the power was {self.power:.1%} (standard error {self.power_se:.1%})."
+            f"For {100 * self.wanted:g}% power ({self.test}, by {self.analysis.upper()}), "
+            f"randomise {self.n_patients:,} patients: {arms}. Simulation error leaves a 95% "
+            f"interval of {self.lower:,} to {self.upper:,}, which more trials would narrow. In new "
+            f"trials of that size, the power was {self.power:.1%} (standard error "
+            f"{self.power_se:.1%})."
         )
 
     def __repr__(self) -> str:
@@ -139,7 +140,7 @@ class TrialSimulator:
 
         fitted = model._provenance() if hasattr(model, "_provenance") else {}
         self._converged = bool(fitted.get("converged", True))
-        adjusted = ", ".join(["the baseline", *covariates])
+        adjusted = " and ".join(["the baseline", *covariates])
         self.notes = [f"{plan.description} The analyses adjust for {adjusted}."]
         if entry:
             self.notes.append(f"Entry criteria: {describe_criteria(entry)}.")
@@ -224,6 +225,12 @@ class TrialSimulator:
 
         def survey(size: int, count: int) -> Survey:
             (found,) = self._run(size, count, _SEARCH)
+            helps = (better * found.targets > 0).any(axis=0)
+            if not [*helps, *(getattr(helps, rule)() for rule in plan.joint.values())][place]:
+                raise DataError(
+                    f"No size gives {test!r} any power: in this design, the drug is no better than "
+                    "its control. Check the arms, and give a benefit as a positive number."
+                )
             estimate, se, df = np.moveaxis(found.tests[:, 0], 1, 0)
             won = verdicts(plan, better * estimate / se, df, self.alpha)[:, place]
             rescaled = partial(rescaled_power, plan, found, better, self.alpha)
@@ -341,8 +348,10 @@ _FAILURES = (
 )
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(dict.fromkeys(given))
+def _names(given: str | Sequence[str] | None) -> list[str]:
+    return (
+        [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
+    )
 
 
 def _require_share(name: str, value: Any, usual: float) -> None:
