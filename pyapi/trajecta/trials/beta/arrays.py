@@ -8,7 +8,9 @@ import numpy as np
 # of baselines, slopes and scores. The vector starts with their typical values and their spreads.
 BASELINE, SLOPE, HAZARD, BASELINE_PRECISION, SLOPE_PRECISION, PRECISION = range(6)
 N_EFFECTS = 6
-SHAPE, PLACEBO, OFFSET_RATE, RATE_GAP, DRUGS = range(12, 17)
+# The placebo's two rates are held as their sum, and twice the slower over their difference. Data
+# fix little but the sum, so in the rates themselves the posterior is a narrow, curved ridge.
+SHAPE, PLACEBO, RATE_SUM, RATE_RATIO, DRUGS = range(12, 17)
 # Four for each drug follow, and then the covariates' coefficients.
 EFFECT, ET50, DOSE_EXPONENT, SLOWING = range(4)
 PER_DRUG = 4
@@ -103,9 +105,7 @@ class Work(NamedTuple):
     by_cell: np.ndarray
     linear: np.ndarray  # (part, patient)
     by_linear: np.ndarray
-    patient: (
-        np.ndarray
-    )  # (patient, 7): the Cholesky factor, two steps of the solution, and the effects
+    patient: np.ndarray  # (patient, 7): Cholesky factor, two steps of the solution, and effects
     visit: np.ndarray  # (4, visit): logit, precision, and the gradient by each
     node: np.ndarray
     square: np.ndarray

@@ -23,11 +23,11 @@ from trajecta.trials.beta.arrays import (
     HAZARD,
     LOG_NORMAL,
     N_EFFECTS,
-    OFFSET_RATE,
     PER_DRUG,
     PLACEBO,
     PRECISION,
-    RATE_GAP,
+    RATE_RATIO,
+    RATE_SUM,
     SHAPE,
     SLOPE,
     SLOPE_PRECISION,
@@ -43,8 +43,10 @@ from trajecta.trials.beta.arrays import (
 )
 
 _EDITION = edition_of(Path(__file__).parent)
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
-_WEIGHTS /= _WEIGHTS.sum()
+# The inverse logit as a mixture of normal distribution functions, by least squares, within 1e-6.
+# Its average over a normal is then a closed form, which holds at SDs where quadrature fails.
+MIXTURE_WEIGHTS = np.array([0.0464378, 0.29998868, 0.42736978, 0.20351186, 0.02269188])
+MIXTURE_VARIANCES = np.array([0.800821, 1.5641838, 3.0430715, 5.9680024, 11.8227133])
 _BEND = 3.0  # of the softplus that keeps a half-normal parameter positive
 _NEARLY_NORMAL = 1e-4  # a gamma distribution with a smaller coefficient of variation
 
@@ -139,16 +141,19 @@ def _study_prior(guide: Guide, w: Work) -> float:
 @inner
 def _read_cells(cells: Cells, w: Work) -> None:
     reference, value, cell = cells.reference_time, w.value, w.cell
-    left_then = math.exp(-value[RATE_GAP] * reference)
+    gap = value[RATE_SUM] / (1.0 + value[RATE_RATIO])
+    offset, left_then = 0.5 * gap * value[RATE_RATIO], math.exp(-gap * reference)
     for c in range(cells.time.size):
         since = max(cells.time[c], 0.0)
-        fading = math.exp(value[OFFSET_RATE] * (reference - since)) / (1.0 - left_then)
+        fading = math.exp(offset * (reference - since)) / (1.0 - left_then)
         fading *= cells.better * cells.placebo[c]
-        left = math.exp(-value[RATE_GAP] * since)
+        left = math.exp(-gap * since)
         shift = value[PLACEBO] * fading * (1.0 - left)
-        cell[c, 2], cell[c, 3] = fading * (1.0 - left), shift * (reference - since)
-        cell[c, 4] = value[PLACEBO] * fading * since * left
-        cell[c, 4] -= shift * reference * left_then / (1.0 - left_then)
+        by_offset, by_gap = shift * (reference - since), value[PLACEBO] * fading * since * left
+        by_gap -= shift * reference * left_then / (1.0 - left_then)
+        cell[c, 2] = fading * (1.0 - left)
+        cell[c, 3] = (by_offset * offset + by_gap * gap) / value[RATE_SUM]
+        cell[c, 4] = (0.5 * by_offset - by_gap) * gap / (1.0 + value[RATE_RATIO])
         cell[c, 1] = cells.time[c]
         if cells.drug[c] >= 0:
             at = DRUGS + PER_DRUG * cells.drug[c]
@@ -323,14 +328,14 @@ def _pass_linear_back(patients: Patients, part: np.ndarray, w: Work) -> None:
 @inner
 def _average_curve(mean: float, variance: float, out: np.ndarray) -> None:
     """The inverse logit and its first four derivatives, averaged over a normal distribution."""
-    sd = math.sqrt(variance)
     f0 = f1 = f2 = f3 = f4 = 0.0
-    for q in range(_NODES.size):
-        share = 1.0 / (1.0 + exp(-mean - sd * _NODES[q]))
-        slope, tilt = share * (1.0 - share), 1.0 - 2.0 * share
-        weighted = _WEIGHTS[q] * slope
-        f0, f1, f2 = f0 + _WEIGHTS[q] * share, f1 + weighted, f2 + weighted * tilt
-        f3, f4 = f3 + weighted * (1.0 - 6.0 * slope), f4 + weighted * tilt * (1.0 - 12.0 * slope)
+    for q in range(MIXTURE_WEIGHTS.size):
+        r = 1.0 / math.sqrt(variance + MIXTURE_VARIANCES[q])
+        z = mean * r
+        slope = MIXTURE_WEIGHTS[q] * r * exp(-0.5 * min(z * z, 900.0)) / math.sqrt(2 * math.pi)
+        f0 += MIXTURE_WEIGHTS[q] * 0.5 * math.erfc(-z / math.sqrt(2.0))
+        f1, f2 = f1 + slope, f2 - slope * r * z
+        f3, f4 = f3 + slope * r * r * (z * z - 1.0), f4 + slope * r * r * r * z * (3.0 - z * z)
     out[0], out[1], out[2], out[3], out[4] = f0, f1, f2, f3, f4
 
 

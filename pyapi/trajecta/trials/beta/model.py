@@ -205,6 +205,11 @@ class BetaProgression(Forecaster, BaseEstimator):
         return self
 
     @property
+    def outcomes(self) -> list[str]:
+        """As other forecasters name theirs, so that they can be compared."""
+        return [self.outcome]
+
+    @property
     def draws_(self) -> dict[str, np.ndarray]:
         spec = self._fitted()
         return self._posterior.by_chain(self._posterior.draws.labelled(spec))

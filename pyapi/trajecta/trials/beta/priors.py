@@ -67,8 +67,8 @@ class BetaPriors:
             ),
             ("dropout_shape", dropout, LOG_NORMAL, 1, 0.7),
             ("placebo_area", placebo, NORMAL, 0, self.placebo),
-            ("placebo_offset_rate", placebo, LOG_NORMAL, np.log(2) / (2 * reference), 0.75),
-            ("placebo_onset_rate", placebo, LOG_NORMAL, np.log(2) / (reference / 2), 0.75),
+            ("placebo_onset_rate", placebo, LOG_NORMAL, 2 / reference, 0.75),  # the rates' sum
+            ("placebo_offset_rate", placebo, LOG_NORMAL, 1, 1),  # and their ratio
         ]
         for drug, doses, slows in zip(spec.drugs, spec.dose_response, spec.modifying, strict=True):
             rows += [

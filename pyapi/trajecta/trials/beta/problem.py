@@ -52,14 +52,15 @@ class Layout:
         )
         dropout[:, 0] -= shape * np.log(self.follow_up)
         by_drug = [values[:, DRUGS + place : start : PER_DRUG] for place in range(PER_DRUG)]
-        benefit, offset, gap = values[:, arrays.PLACEBO : DRUGS].T
+        benefit, rate_sum, ratio = values[:, arrays.PLACEBO : DRUGS].T
+        offset = rate_sum * ratio / (2 + 2 * ratio)
         unit_area = Parameters(
             baseline=baseline,
             slope=slope,
             spread=np.exp(-values[:, arrays.BASELINE_PRECISION : N_EFFECTS] / 2),
             study_sd=values[:, N_EFFECTS : N_EFFECTS + arrays.HAZARD],
             study_cv=values[:, N_EFFECTS + arrays.BASELINE_PRECISION : 2 * N_EFFECTS],
-            placebo=np.column_stack([np.ones(len(values)), offset, offset + gap]),
+            placebo=np.column_stack([np.ones(len(values)), offset, rate_sum - offset]),
             effect=by_drug[arrays.EFFECT],
             et50=by_drug[arrays.ET50],
             dose_exponent=by_drug[arrays.DOSE_EXPONENT],
@@ -69,7 +70,7 @@ class Layout:
             dropout_sd=values[:, N_EFFECTS + arrays.HAZARD],
         )
         area = benefit / unit_area.placebo_benefit(np.array([self.spec.reference_time]))[:, 0]
-        return replace(unit_area, placebo=np.column_stack([area, offset, offset + gap]))
+        return replace(unit_area, placebo=np.column_stack([area, offset, rate_sum - offset]))
 
 
 def vectors(spec: Specification, draws: Parameters) -> np.ndarray:
@@ -81,7 +82,8 @@ def vectors(spec: Specification, draws: Parameters) -> np.ndarray:
             *(part[:, 0] for part in parts),
             -2 * np.log(draws.spread),
             *(draws.study_sd, draws.dropout_sd, draws.study_cv, draws.dropout_shape),
-            *(draws.placebo_benefit(np.array([spec.reference_time])), offset, onset - offset),
+            draws.placebo_benefit(np.array([spec.reference_time])),
+            *(offset + onset, 2 * offset / (onset - offset)),
             by_drug.reshape(len(draws), -1),
             *(part[:, 1:] for part in parts),
         ]

@@ -21,7 +21,8 @@ from trajecta.errors import DataError
 from trajecta.trials.beta.specification import Columns
 
 ONE_STUDY = "all patients"
-_NO_DRUG = {"", "placebo", "none", "no", "control", "untreated", "0", "false"}
+_NO_DRUG = {"", "placebo", "pbo", "sham", "vehicle", "none", "no", "control", "untreated"}
+_NO_DRUG |= {"0", "false"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,8 @@ from trajecta.trials.beta.working import working_values
 DEFAULTS = (100, 300, 1)  # warm-up, draws and thinning
 _NUDGE = 1e-5
 _FLATTEST = 0.3  # curvature; the priors alone give about 1
-_ACCEPTANCE, _MAX_STEPS = 0.85, 200
+_STUDY_STRIDE = 3.0  # SDs that one step of the climb may move a study by itself
+_ACCEPTANCE, _MAX_STEPS, _LEAST_STEP = 0.85, 200, 1e-3
 _LENGTHS = (1.2, 2.6)  # of a trajectory; a quarter turn would suit an exactly normal posterior
 
 
@@ -25,6 +26,11 @@ class Curvature:
 
     shared: np.ndarray  # (population parameter, parameter or study effect)
     own: np.ndarray  # (study, effect, effect)
+
+    def among(self, free: np.ndarray) -> "Curvature":
+        """Of the coordinates where ``free`` is 1."""
+        shared, own = free[: len(self.shared)], free[len(self.shared) :].reshape(-1, N_EFFECTS, 1)
+        return Curvature(self.shared * np.outer(shared, free), self.own * own * own.swapaxes(1, 2))
 
     def metric(self, centre: np.ndarray) -> Metric:
         n = len(self.shared)
@@ -74,12 +80,16 @@ class Surface:
         shared, own = ((self.work.by_point - part) / _NUDGE for part in (shared, own))
         return Curvature(shared, own[:, n:].reshape(N_EFFECTS, -1, N_EFFECTS).swapaxes(0, 1).copy())
 
-    def climb(self, point: np.ndarray, n_steps: int) -> np.ndarray:
-        """Newton's method, until little is left to gain."""
+    def climb(self, point: np.ndarray, n_steps: int, spreads: bool) -> np.ndarray:
+        """Newton's method, until little is left to gain. Without ``spreads``, they stay put."""
+        free = np.ones(self.size)
+        free[BASELINE_PRECISION : 2 * N_EFFECTS] = spreads
+        self._by_study(free)[:, BASELINE_PRECISION:] = spreads
         for _ in range(n_steps):
-            metric, height = self.curvature(point).metric(point), self.at(point)
-            slope = self.work.by_point.copy()
+            metric, height = self.curvature(point).among(free).metric(point), self.at(point)
+            slope = self.work.by_point * free
             own = np.einsum("kef,kf->ke", metric.own @ metric.own, self._by_study(slope))
+            own /= np.maximum(1, np.abs(own).max(axis=1, keepdims=True) / _STUDY_STRIDE)
             move = (metric.shared @ slope) @ metric.shared
             move[self.n_shared :] += own.ravel()
             if move @ slope < 0.1:
@@ -191,8 +201,10 @@ def start_chains(
 ) -> list[Chain]:
     surface = Surface(problem, n_studies)
     point = np.zeros(surface.size)
-    for n_steps in (6, 10, 20):
-        point = surface.refresh_guide(surface.climb(point, n_steps))
+    # Locations first. Far from the mode, precise means would explain their misfit by absurd
+    # spreads, from which the climb finds no way back.
+    for n_steps, spreads in ((10, False), (5, False), (10, True), (20, True)):
+        point = surface.refresh_guide(surface.climb(point, n_steps, spreads))
     if not math.isfinite(surface.at(point)):
         raise EngineError("The sampler found no starting point. Check the scores and the times.")
     metric, step = surface.curvature(point).metric(point), 0.25
@@ -212,4 +224,9 @@ def start_chains(
             np.mean([c.own for c in curvatures], axis=0),
         )
         metric, step = mean.metric(np.mean(points, axis=0)), pilot.step
+    if step < _LEAST_STEP:  # sampling would take hours, and still not converge
+        raise EngineError(
+            "The sampler cannot move. Look for scores or means that are far from all the others, "
+            "such as changes given as scores, or simplify the model."
+        )
     return [Chain(surface, metric, step, warmup, own) for own in rng.spawn(n_chains)]
