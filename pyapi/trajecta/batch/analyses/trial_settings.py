@@ -72,6 +72,7 @@ class Progression:
 
     saved: Source | None = None  # a Source, so that the file is hashed with the other inputs
     unfitted: Any = None
+    summaries: Source | None = None  # published means, for a BetaProgression
 
     @classmethod
     def from_settings(cls, given: Any, place: Place) -> Self:
@@ -80,7 +81,9 @@ class Progression:
         if require_table(given, place).get("type") != "beta":
             return cls(unfitted=Models.from_settings({"model": given}, place).by_name["model"])
         settings = {**place.defaults, **{k: v for k, v in given.items() if k != "type"}}
-        return cls(unfitted=BetaProgression(**checked(settings, [BetaProgression], place)))
+        settings = checked(settings, [BetaProgression], place, {"summaries": Source})
+        summaries = settings.pop("summaries", None)
+        return cls(unfitted=BetaProgression(**settings), summaries=summaries)
 
     def model(self, job: Job) -> Any:
         if self.saved:
@@ -91,4 +94,5 @@ class Progression:
             raise SettingError(
                 'To fit `progression`, add a [data] section with file = "visits.csv".'
             )
-        return clone(self.unfitted).set_params(**job.options).fit(job.table)
+        tables = [job.table, *([job.load(self.summaries)] if self.summaries else [])]
+        return clone(self.unfitted).set_params(**job.options).fit(*tables)
