@@ -87,6 +87,7 @@ def specification(placebo: bool) -> Specification:
         modifying=[False] * 3,
         several_studies=True,
         reference_score=float(70 * expit(_MEDIANS["baseline"][0])),
+        limits={"mmse": (0, 30), "age": (0, 150), "female": (0, 1)},
     )
 
 

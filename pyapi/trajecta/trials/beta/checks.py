@@ -25,6 +25,7 @@ from trajecta.trials.beta.specification import Specification
 _PERCENTILES = (10, 50, 90)
 STATISTICS = [*(f"p{p}" for p in _PERCENTILES), "mean"]
 _MAX_TIMES, _BINS = 12, 8
+_STRAGGLERS = 0.03  # a cluster with a smaller share of the visits joins its neighbours
 _BATCH_VALUES, _MAX_VALUES = 2_000_000, 250_000_000
 
 
@@ -74,7 +75,8 @@ def _bins(time: np.ndarray) -> np.ndarray:
     for _ in range(30):  # k-means, merging clusters that split one visit's window
         centres = centres[np.r_[True, np.diff(centres) > np.ptp(centres) / (2 * _BINS)]]
         codes = np.searchsorted((centres[1:] + centres[:-1]) / 2, time)
-        centres = pd.Series(time).groupby(codes).mean().to_numpy()
+        clusters = pd.Series(time).groupby(codes)
+        centres = clusters.mean()[clusters.size() >= _STRAGGLERS * time.size].to_numpy()
     return codes
 
 

@@ -10,7 +10,6 @@ from scipy import sparse
 from scipy.special import logit
 
 from trajecta.cohort.columns import numeric_column, refuse, require_columns, subject_codes
-from trajecta.cohort.covariates import read_covariates
 from trajecta.cohort.future import Times, future_table
 from trajecta.cohort.ordering import canonical_order
 from trajecta.errors import DataError
@@ -65,7 +64,7 @@ def read_request(
         timeless = np.isnan(time[:n_past]) & ~np.isnan(share[:n_past])
         refuse(history[spec.time], timeless, "gap(s) beside a score", "Fill in or drop those rows.")
     require_columns(both, spec.course_covariates, "The history or `at`")
-    given = read_covariates(both, {name: spec.levels[name] for name in spec.course_covariates})
+    given = spec.read_covariates(both, spec.course_covariates)
     covariates, asked = earliest(given, unit, time), np.isin(unit, unit[n_past:])
     for name, column in covariates.items():
         remedy = f"Give {name!r} at one of their visits, or in `at`."

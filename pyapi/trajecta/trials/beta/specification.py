@@ -1,6 +1,6 @@
 """What a model's columns, terms and drugs are, with no estimates and no patients."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +77,7 @@ class Specification(Columns):
     modifying: list[bool]  # whether each drug may also slow the decline
     several_studies: bool
     reference_score: float  # the baseline at which a benefit in points is stated
+    limits: dict[str, Any] = field(default_factory=dict)  # by covariate, its possible range
 
     @property
     def better(self) -> float:
@@ -97,12 +98,20 @@ class Specification(Columns):
     def to_logit(self, score: Any) -> Any:
         return logit((score - self.bounds[0]) / self.span)
 
+    def read_covariates(self, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        read = read_covariates(table, {name: self.levels[name] for name in names})
+        for name in self.limits.keys() & set(names) & set(table):
+            low, high = self.limits[name]
+            outside, remedy = (read[name] < low) | (read[name] > high), "Correct them."
+            columns.refuse(table[name], outside, f"value(s) outside {low} to {high}", remedy)
+        return read
+
     def covariates(self, patients: pd.DataFrame, with_dropout: bool = False) -> pd.DataFrame:
         """Of patients to be simulated, who need them all."""
         extra = self.dropout.covariates if with_dropout and self.dropout else []
         names = list(dict.fromkeys(self.course_covariates + extra))
         columns.require_columns(patients, names, "The table of patients")
-        read = read_covariates(patients, {name: self.levels[name] for name in names})
+        read = self.read_covariates(patients, names)
         for name in names:
             columns.refuse(patients[name], read[name].isna(), "gap(s)", "Fill them in.")
         return read
@@ -115,7 +124,7 @@ class Specification(Columns):
         return np.hstack([self.dropout.matrix(covariates), by_arm])
 
     def to_state(self) -> dict[str, Any]:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {part.name: getattr(self, part.name) for part in fields(self)}
         for name, terms in state.items():
             if isinstance(terms, Terms):
                 state[name] = {"design": terms.design.to_state(), "centre": terms.centre}
