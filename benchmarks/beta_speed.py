@@ -19,8 +19,10 @@ from arviz_stats.base import array_stats
 from threadpoolctl import threadpool_limits
 
 import trajecta as tj
-from trajecta.trials.beta import arrays, camd, fitting
+from trajecta.trials.beta import arrays, camd, fitting, sampler
 from trajecta.trials.beta.kernels import MIXTURE_VARIANCES, MIXTURE_WEIGHTS
+
+UNIT = np.array([0.1, 0.002])  # of a study's baseline and slope
 
 
 def population(prior):
@@ -36,8 +38,7 @@ def population(prior):
 
 def studies(value, n_studies):
     """Centred where the data decide an effect, and non-centred where they say little."""
-    unit = np.array([0.1, 0.002])  # so that nutpie's random start is a sensible one
-    lines = unit * pm.Normal("lines", value[:2] / unit, value[6:8] / unit, shape=(n_studies, 2))
+    lines = UNIT * pm.Normal("lines", value[:2] / UNIT, value[6:8] / UNIT, shape=(n_studies, 2))
     hazard = value[2] + value[8] * pm.Normal("hazard", shape=n_studies)
     cv = value[9:12]
     log_ratio = cv * pm.Flat("log ratio", shape=(n_studies, 3))
@@ -142,12 +143,35 @@ def pymc_model(training, posed, centred):
     return model
 
 
+def warm_start(problem, n_studies):
+    """A draw near the posterior, found by trajecta, so that nutpie need not search for it."""
+    chain = sampler.start_chains(problem, n_studies, 1, 50, np.random.default_rng(1), lambda _: 0)[
+        0
+    ]
+    prior = problem.prior
+    value, study = np.split(chain.draw, [prior.kind.size])
+    study, start = study.reshape(n_studies, -1), {}
+    for kind in (arrays.NORMAL, arrays.LOG_NORMAL, arrays.HALF_NORMAL):
+        own = (prior.kind == kind) & (prior.scale > 0)
+        drawn = np.log(value[own]) if kind == arrays.LOG_NORMAL else value[own]
+        start[f"kind {kind}"] = (drawn - prior.location[own]) / prior.scale[own]
+    standard = (study - value[:6]) / value[6:12]
+    return start | {
+        "lines": study[:, :2] / UNIT,
+        "hazard": standard[:, 2],
+        "log ratio": standard[:, 3:],
+    }
+
+
 def peer(model, visits, summaries, centred):
     training = model.check(visits, summaries)
     posed = fitting.pose(training, tj.BetaPriors(), integrate=True)
     start = time.process_time()
     compiled = nutpie.compile_pymc_model(
-        pymc_model(training, posed, centred), var_names=["value"], jitter_rvs=set()
+        pymc_model(training, posed, centred),
+        var_names=["value"],
+        jitter_rvs=set(),
+        initial_points=warm_start(posed.problem, len(training.studies)),
     )
     print(f"PyMC compiled in {time.process_time() - start:.0f} s", flush=True)
     start = time.process_time()

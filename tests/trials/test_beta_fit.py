@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import trajecta as tj
 from trajecta.datasets import simulate_alzheimers
+from trajecta.papers import rogers2012
 from trajecta.trials.beta import fitting, sampler
 from trajecta.trials.beta.camd import REFERENCE_DOSES
 
@@ -179,6 +180,7 @@ def changed(table, row, **cells):
         (VISITS, SUMMARIES.drop(columns="n"), "'n'"),
         (VISITS, changed(SUMMARIES, 4, adas_cog=-1), "outside 0 to 70.*row 4"),
         (VISITS, changed(SUMMARIES, 4, female=55), "'female'.*row 4.*fraction"),
+        (VISITS.assign(female=VISITS["female"] + 1), SUMMARIES, "'female'.*coding"),
         (VISITS, changed(SUMMARIES, 4, week=0), "twice for one arm"),
         (VISITS, changed(SUMMARIES, 0, **{"apoe4[1]": 40}), "row 0.*add up to 1"),
         (VISITS, SUMMARIES.replace("S04", "S01"), "count twice"),
@@ -192,3 +194,11 @@ def test_bad_input_is_named(visits, summaries, message):
 def test_a_study_that_is_not_there_cannot_be_held_out():
     with pytest.raises(tj.DataError, match="Cannot hold out 'S99'"):
         unfitted().validate(VISITS, held_out="S99")
+
+
+def test_the_paper_is_refitted_to_data_like_its_own(monkeypatch):
+    monkeypatch.setattr(rogers2012, "_PATIENTS", rogers2012._STUDIES)
+    table = tj.papers.reproduce("rogers2012", VISITS).set_index("quantity")
+    assert table.loc["baseline~mmse", "published"] == -0.1251
+    assert table.loc["baseline~mmse", "ours"] == pytest.approx(-0.1251, abs=0.02)
+    assert table.loc["effect(donepezil)", "verdict"] == "not comparable"

@@ -100,7 +100,7 @@ def _over_18_months(model: BetaProgression, rng: np.random.Generator) -> list[Ro
     sds, why = (trial.scores[:, 1:] - trial.scores[:, :1]).std(axis=0), 'Published as "about".'
     for week, published, ours in zip(_WEEKS, _CHANGE_SDS, sds, strict=True):
         rows.append(_SIMULATED.not_comparable(f"SD of change at week {week}", published, ours, why))
-    outside = np.count_nonzero((trial.scores < 0) | (trial.scores > 70))
+    outside = int(((trial.scores < 0) | (trial.scores > 70)).sum())
     return [*rows, _SIMULATED.row("Scores outside 0 to 70", tolerances.rounding(0, outside))]
 
 

@@ -95,7 +95,8 @@ class Treatment:
     def __post_init__(self) -> None:
         if not isinstance(self.drug, str | Symptomatic | DiseaseModifying):
             raise DataError(
-                f"drug must be a name, Symptomatic(...) or DiseaseModifying(...), not {self.drug!r}."
+                f"drug must be a name, Symptomatic(...) or DiseaseModifying(...), "
+                f"not {self.drug!r}."
             )
         _require_number("start", self.start)
         for name in ("dose", "washout"):

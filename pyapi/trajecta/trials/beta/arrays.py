@@ -1,6 +1,6 @@
 """What the sampler sees: arrays with no names, and the places of the parameters in a vector."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -119,7 +119,7 @@ class Work(NamedTuple):
         n_values, n_cells = problem.prior.kind.size, problem.cells.time.size
         n_patients, arms = problem.patients.study.size, problem.arms
         most = int(np.diff(arms.first_node).max(initial=0))
-        shapes = [
+        shapes: list[Any] = [
             *[n_values + n_studies * N_EFFECTS] * 2,
             *[n_values] * 3,
             *[(n_studies, N_EFFECTS)] * 2,

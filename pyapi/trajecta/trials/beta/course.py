@@ -12,7 +12,7 @@ from trajecta.trials.treatments import DiseaseModifying, Regimen, Symptomatic, T
 def regimen_course(
     spec: Specification, draws: Parameters, regimen: Regimen, times: np.ndarray, placebo: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """By draw and time: the shift of the logit, and the time's worth of mean slope that is saved."""
+    """By draw and time: the logit's shift, and the time's worth of mean slope that is saved."""
     benefit, saved = np.zeros((2, len(draws), len(times)))
     if placebo:
         benefit += draws.placebo_benefit(times)

@@ -51,7 +51,8 @@ def read_request(
     future = future_table(history, at, spec.subject, spec.time)
     if not len(future):
         raise DataError("`at` is empty. Give at least one time to forecast.")
-    wanted = [spec.subject, spec.time, spec.study, spec.drug, spec.dose, spec.placebo, *spec.levels]
+    wanted = [spec.subject, spec.time, spec.study, spec.drug, spec.dose, *spec.levels]
+    wanted += [spec.placebo] if isinstance(spec.placebo, str) else []
     tables = [future] if history is None else [history, future]
     for table in tables:
         require_columns(table, set(wanted) & set(table))

@@ -144,7 +144,10 @@ class ArmCovariates:
                 self.shares[name] = np.column_stack([1 - mean, mean])
                 return
             far = abs(values - known.mean()) > 10 * known.std()
-            refuse(column, far, "mean(s) far from any patient", "Use the patients' own unit.")
+            if known.nunique() == 2:  # a share, of patients coded 1 and 2 for instance
+                far = (values < known.min()) | (values > known.max())
+            remedy = "Use the patients' own unit and coding."
+            refuse(column, far, "mean(s) far from any patient", remedy)
         if (sd < 0).any():
             column = arms.table[f"{name}_sd"]
             refuse(column, numeric_column(column) < 0, "negative SD(s)", "Correct them.")

@@ -399,8 +399,10 @@ class BetaProgression(Forecaster, BaseEstimator):
     def from_state(cls, state: dict[str, Any]) -> Self:
         settings = dict(state["settings"])
         settings |= {n: kind(**settings[n]) for n, kind in _SETTING_CLASSES.items() if settings[n]}
-        model = cls(**settings | {"bounds": tuple(settings["bounds"])})
-        vars(model).update({name: state[name] for name in _SAVED})
+        settings["bounds"] = tuple(settings["bounds"])
+        model = cls(**settings)
+        for name in _SAVED:
+            setattr(model, name, state[name])
         model.specification_ = Specification.from_state(state["specification"])
         model._posterior = Posterior.from_state(state["posterior"])
         moments = state["population"]

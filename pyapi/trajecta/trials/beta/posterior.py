@@ -57,4 +57,5 @@ class Posterior:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"draws": Parameters(**state["draws"])})
+        state = state | {"draws": Parameters(**state["draws"])}
+        return cls(**state)

@@ -28,7 +28,7 @@ def term_matrix(spec: Specification, covariates: pd.DataFrame, drug: np.ndarray)
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The sampler's intercepts are those at ``origin``, and its hazard's time is in ``follow_up``s."""
+    """The sampler's intercepts are at ``origin``, and its hazard's time is in ``follow_up``s."""
 
     spec: Specification
     origin: np.ndarray | float = 0.0

@@ -132,9 +132,10 @@ class Specification(Columns):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        terms = {
+        terms: dict[str, Any] = {
             name: Terms(Design.from_state(state[name]["design"]), state[name]["centre"])
             for name in ("baseline", "slope", "dropout")
             if state[name]
         }
-        return cls(**(state | terms | {"bounds": tuple(state["bounds"])}))
+        terms["bounds"] = tuple(state["bounds"])
+        return cls(**state | terms)

@@ -1,5 +1,6 @@
 """From the settings and the tables to a specification, with notes on what was assumed."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -66,7 +67,7 @@ def prepare(model: "BetaProgression", visits: pd.DataFrame, summaries: Any) -> T
     studies = list(dict.fromkeys([*cohort.study, *(literature.study if literature else ())]))
     if len(studies) > _MAX_STUDIES:
         raise DataError(
-            f"Column {names.study!r} names {len(studies)} studies, and the limit is {_MAX_STUDIES}. "
+            f"Column {names.study!r} names {len(studies)} studies. The limit is {_MAX_STUDIES}. "
             "Check that it is not an ID."
         )
     if literature:
@@ -109,15 +110,16 @@ def _positive(name: str, value: Any) -> float:
 
 def _columns(model: "BetaProgression", levels: dict[str, list[Any] | None]) -> Columns:
     bounds = list(np.ravel(model.bounds))
-    if not (len(bounds) == 2 and all(isinstance(b, Real) and np.isfinite(b) for b in bounds)):
+    if not (len(bounds) == 2 and all(isinstance(b, Real) and math.isfinite(b) for b in bounds)):
         raise SettingError(f"bounds must be two numbers, such as (0, 70), not {model.bounds!r}.")
     low, high = map(float, bounds)
     span = _positive("The upper bound less the lower", high - low)
     margin = span * MARGIN_SHARE if model.margin is None else _positive("margin", model.margin)
     if margin >= span / 4:
         raise SettingError(f"margin must be under a quarter of the scale, not {margin:g}.")
-    given = {f.name: getattr(model, f.name, None) for f in fields(Columns)}
-    return Columns(**given | {"bounds": (low, high), "margin": margin, "levels": levels})
+    given: dict[str, Any] = {f.name: getattr(model, f.name, None) for f in fields(Columns)}
+    given |= {"bounds": (low, high), "margin": margin, "levels": levels}
+    return Columns(**given)
 
 
 def _per_year(unit: str | float | None, column: str) -> float:
