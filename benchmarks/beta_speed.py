@@ -70,7 +70,8 @@ def observe_patients(problem, value, by_part, lines, hazard, precision, shift, c
         unit = np.array([0.4, 0.008])
         own = unit * pm.Normal("own", mean / unit, sd / unit, shape=(k.size, 2))
     else:
-        own = mean + sd * pm.Normal("own", shape=(k.size, 2))
+        start = np.full((k.size, 2), 0.01)  # nutpie refuses a start where any gradient is 0
+        own = mean + sd * pm.Normal("own", shape=start.shape, initval=start)
     who, time = np.repeat(np.arange(k.size), np.diff(patients.first)), problem.cells.time
     share = pt.sigmoid(own[:, 0][who] + own[:, 1][who] * time[patients.cell] + shift[patients.cell])
     tau = precision[:, 2][k[who]]
