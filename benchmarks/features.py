@@ -212,5 +212,22 @@ def latent_time_models():
     )
 
 
-FAMILIES = cohorts, mixed_models, event_models, latent_time_models
+def simulated_trials():
+    camd, visits = tj.BetaProgression.camd(), [26, 52, 78]
+    design = tj.trials.Parallel({"placebo": None, "drug": "donepezil"}, visits)
+    written = {"visits": visits, "arms": {"placebo": [], "drug": "donepezil"}}
+    yield (
+        "power of 400 drawn from a table",
+        Feature(
+            400,
+            camd.virtual_patients,
+            lambda table: tj.TrialSimulator(camd, design, patients=table).power(400),
+            {"type": "trial", "progression": "camd", "design": written, "n_patients": 400},
+        ),
+    )
+    trial, formula = tj.TrialSimulator(camd, design, missed=0.05), "change ~ baseline + arm * visit"
+    yield "MMRM", fitting(400, trial.simulate, tj.MMRM, "mmrm", formula=formula)
+
+
+FAMILIES = cohorts, mixed_models, event_models, latent_time_models, simulated_trials
 FEATURES = {name: feature for family in FAMILIES for name, feature in family()}

@@ -70,6 +70,13 @@ def cadasil(rng):
     visits.sort_values(["id", "month"]).to_csv(HERE / "cadasil" / "visits.csv", index=False)
 
 
+def alzheimers(rng):
+    visits, summaries = tj.datasets.simulate_alzheimers(3, 90, 9, random_state=rng)
+    visits.round({"last_week": 1}).to_csv(HERE / "alzheimers" / "visits.csv", index=False)
+    summaries.to_csv(HERE / "alzheimers" / "literature.csv", index=False)
+
+
 if __name__ == "__main__":
     parkinsons(np.random.default_rng(1))
     cadasil(np.random.default_rng(1))
+    alzheimers(np.random.default_rng(1))

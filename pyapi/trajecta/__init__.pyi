@@ -6,6 +6,7 @@ from . import papers as papers
 from . import plots as plots
 from . import scoring as scoring
 from . import shaping as shaping
+from . import trials as trials
 from .description.cohort import describe_cohort as describe_cohort
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
@@ -47,5 +48,9 @@ from .timelines.progression_score import BayesianProgressionScore as BayesianPro
 from .timelines.progression_score import ProgressionScore as ProgressionScore
 from .timelines.self_modelling import SelfModellingRegression as SelfModellingRegression
 from .timelines.sublign import SubLign as SubLign
+from .trials.beta.model import BetaProgression as BetaProgression
+from .trials.beta.priors import BetaPriors as BetaPriors
+from .trials.mmrm import MMRM as MMRM
+from .trials.simulator import TrialSimulator as TrialSimulator
 from .updating.published import PublishedModel as PublishedModel
 from .updating.updater import ModelUpdater as ModelUpdater

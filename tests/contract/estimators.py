@@ -134,5 +134,45 @@ def latent_time_models():
     yield Case(model, visits, stage, [*names, "time"], "time", needs="torch")
 
 
-FAMILIES = mixed_models, tables_of_patients, event_models, latent_time_models
+def finished_trials():
+    visits = tj.datasets.simulate_parkinsons(60, random_state=1).query("month > 0")
+    visits = visits.assign(
+        arm=np.where(pd.factorize(visits["id"])[0] % 2, "drug", "placebo"),
+        updrs2=visits["updrs2"] + np.random.default_rng(0).random(len(visits)),
+    )
+    yield Case(
+        tj.MMRM("updrs2 ~ doi + arm * month", visit="month"),
+        with_gaps(
+            visits[["id", "month", "arm", "doi", "updrs2"]].reset_index(drop=True), ["updrs2"]
+        ),
+        lambda model, table: model.predict(table)["mean"],
+        ["updrs2", "doi"],
+        "updrs2",
+    )
+
+
+def bounded_scores():
+    visits = tj.datasets.simulate_alzheimers(2, 30, 0, random_state=1)[0]
+    visits["adas_cog"] += np.random.default_rng(0).random(len(visits)) / 100
+    yield Case(
+        tj.BetaProgression(slope="age", dropout_time="last_week", sampling=SHORT),
+        with_gaps(visits, ["adas_cog"]),
+        forecast_of("adas_cog", "week"),
+        ["adas_cog", "week", "age", "dose"],
+        "adas_cog",
+        settings_in_units=lambda factors: {
+            "bounds": (0, 70 * factors["adas_cog"]),
+            "time_unit": 52 * factors["week"],
+        },
+    )
+
+
+FAMILIES = (
+    mixed_models,
+    tables_of_patients,
+    event_models,
+    latent_time_models,
+    finished_trials,
+    bounded_scores,
+)
 CASES = {type(case.model).__name__: case for family in FAMILIES for case in family()}

@@ -27,7 +27,7 @@ class Analysis:
     kind: str
     title: str
     seed: int
-    source: Source
+    source: Source | None
     steps: Steps  # its own, after the source's
     settings: dict[str, Any]
     written: dict[str, Any]  # all in the file that bears on its results, as written
@@ -98,7 +98,7 @@ def _analysis(
     name, source = own.get("name", kind), own.get("data", shared.get("data"))
     if not re.fullmatch(_NAME, name) or name.casefold() in RESERVED_NAMES:
         raise place.error(f"{name!r} cannot name its folder. Use letters, digits, - and _.")
-    if source is None:
+    if source is None and getattr(module, "NEEDS_DATA", True):
         raise place.error('It has no data. Add a [data] section with file = "visits.csv".')
     seed = own.get("seed", shared.get("seed", 1))
     written = {**place.defaults, "data": file.get("data"), **entry, "seed": seed}

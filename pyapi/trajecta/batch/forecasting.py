@@ -12,6 +12,7 @@ from trajecta.cohort.future import visits_ahead
 from trajecta.errors import SettingError, TrajectaWarning
 from trajecta.inference.families import Ordinal
 from trajecta.timelines.specification import Specification as TimelineSpecification
+from trajecta.trials.beta.specification import Specification as BetaSpecification
 
 
 def visits_to_forecast(
@@ -50,6 +51,8 @@ def visits_to_forecast(
 def _outcome_columns(spec: Any) -> list[str]:
     if isinstance(spec, TimelineSpecification):
         return spec.names
+    if isinstance(spec, BetaSpecification):
+        return [spec.outcome]
     return [name for outcome in spec.outcomes for name in outcome.response.sources]
 
 
@@ -75,6 +78,8 @@ def full_forecast(
 ) -> pd.DataFrame:
     """With the stage, or the event's and the classes' probabilities, as further columns."""
     table = model.forecast(history, future, level)
+    if isinstance(model.specification_, BetaSpecification):
+        return table
     if isinstance(model.specification_, TimelineSpecification):
         added = _stage_columns(model, history, future, level)
     else:

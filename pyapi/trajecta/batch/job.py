@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ class Job:
     time: str | None = None
     seed: int = 1
     n_jobs: int = -1
+    folder: Path = Path()  # of the analysis file
 
     @property
     def options(self) -> dict[str, Any]:

@@ -115,8 +115,9 @@ def _take_stock(batch: _Batch, analysis: Analysis, again: bool) -> None:
 
 def _run(batch: _Batch, analysis: Analysis, n_jobs: int) -> None:
     loader, started = batch.loader, _now()
-    table = loader.shape(loader.load(analysis.source), analysis.steps, repr(analysis.name))
-    job = Job(table, loader.load, batch.file.subject, batch.file.time, analysis.seed, n_jobs)
+    file, table = batch.file, loader.load(analysis.source) if analysis.source else pd.DataFrame()
+    table = loader.shape(table, analysis.steps, repr(analysis.name))
+    job = Job(table, loader.load, file.subject, file.time, analysis.seed, n_jobs, file.path.parent)
     results, alerts = with_alerts(partial(module_of(analysis.kind).run, **analysis.settings), job)
     for alert in alerts:
         batch.say(f"Warning: {alert}")

@@ -33,6 +33,9 @@ def compile_kernels() -> None:
         timed.fit(cohort).stage(cohort)
         tj.CourseMap(["updrs2", "hamd"], time="month", max_iter=2).fit(visits)
         tj.GPProgression(["updrs2"], time="month", max_iter=2).fit(visits)
+        trial = tj.datasets.simulate_alzheimers(1, 30, 0, random_state=1)[0]
+        course = tj.BetaProgression(slope="1", sampling=model.sampling, random_state=1)
+        course.fit(trial).forecast(trial, at=[60], n_draws=2)
         falls = visits.assign(fell=visits.index % 4 == 0)
         tj.describe_cohort(falls, subject="id", time="month", columns=["fell"])
         for subject, columns in (("id", table), (None, table.drop(columns="id"))):

@@ -211,6 +211,7 @@ def level_codes(column: pd.Series, levels: list[Any]) -> np.ndarray:
 
 def subject_codes(column: pd.Series) -> np.ndarray:
     """Number the subjects from 0, in order of appearance."""
-    refuse(column, is_blank(column), "empty ID(s)", "Fill them in or drop those rows.")
-    refuse_lookalikes(column)
+    typed = column.infer_objects()  # numbers held as objects need none of the slow checks of text
+    refuse(column, is_blank(typed), "empty ID(s)", "Fill them in or drop those rows.")
+    refuse_lookalikes(typed)
     return pd.factorize(column)[0]

@@ -1,5 +1,6 @@
 """Example cohorts: one real, the others simulated."""
 
+from trajecta.datasets.alzheimers import simulate_alzheimers
 from trajecta.datasets.cadasil import CADASIL_FORMULA, simulate_cadasil
 from trajecta.datasets.dementia import dementia_curves, simulate_dementia
 from trajecta.datasets.events import simulate_events, simulate_z_scores
@@ -14,6 +15,7 @@ __all__ = [
     "load_pbc",
     "load_pbc910",
     "parkinsons_truth",
+    "simulate_alzheimers",
     "simulate_cadasil",
     "simulate_dementia",
     "simulate_events",

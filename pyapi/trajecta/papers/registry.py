@@ -42,13 +42,27 @@ _CADASIL = Paper(
     "The model of Chabriat et al. (2016), with the terms Intercept, male, age, rankin_3, balance, "
     "gait, lacunes, microbleeds and 'bpf < 0.863'.",
 )
+_ROGERS = Paper(
+    "rogers2012",
+    "Rogers et al. (2012), Combining patient-level and summary-level data for Alzheimer's disease "
+    "modeling and simulation: a beta regression meta-analysis",
+    "One row per visit: study; id; week, 0 at baseline; adas_cog; and at entry mmse, age, female "
+    "(0/1) and apoe4 (alleles). Optional: drug and dose; placebo, 0 outside a trial; last_week and "
+    "dropped (0/1).",
+)
 _MIXAK = Paper(
     "mixak_pbc",
     "R's mixAK on the PBC910 data of Komarek and Komarkova (2014), J Stat Softw 59(12)",
 )
 _MICE = Paper("mice", "R's mice on the airquality and pbc data")
 
-PAPERS = {"wang2017": _WANG, "cadasil2023": _CADASIL, "mixak-pbc": _MIXAK, "mice": _MICE}
+PAPERS = {
+    "wang2017": _WANG,
+    "cadasil2023": _CADASIL,
+    "rogers2012": _ROGERS,
+    "mixak-pbc": _MIXAK,
+    "mice": _MICE,
+}
 
 
 def reproduce(

@@ -8,10 +8,13 @@ from trajecta.plots.imputation import imputation_trace, imputed, missingness
 from trajecta.plots.league import league
 from trajecta.plots.patients import forecast, spaghetti
 from trajecta.plots.predictions import calibration, prediction_errors
+from trajecta.plots.predictive import predictive_check
 from trajecta.plots.probabilities import event_probability, level_probabilities
 from trajecta.plots.timeline import timeline
+from trajecta.plots.trials import arm_means, power_curve
 
 __all__ = [
+    "arm_means",
     "calibration",
     "class_probabilities",
     "class_trajectories",
@@ -29,7 +32,9 @@ __all__ = [
     "level_probabilities",
     "missingness",
     "positional_variance",
+    "power_curve",
     "prediction_errors",
+    "predictive_check",
     "spaghetti",
     "stages",
     "timeline",

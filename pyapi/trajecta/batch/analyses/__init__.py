@@ -31,7 +31,10 @@ TYPES = {
     "sustain": "Subtypes, each with its own order of events",
     "tebm": "The order of events and the time between them, from repeat visits",
     **{kind: description for kind, (_, description) in TIMELINES.items()},
+    "beta": "A bounded score's course, from patients and published means",
     "compare": "Which of several models forecasts best",
+    "trial": "The power and size of a planned trial, by simulation",
+    "mmrm": "A finished trial, by the mixed model for repeated measures",
 }
 
 
