@@ -34,8 +34,10 @@ def fitting(size, make, model, kind, **settings):
 
 
 def parkinsons(n):
-    """With scales of other kinds, a group, and a time of leaving."""
+    """With each patient's own pace, scales of other kinds, a group, and a time of leaving."""
     visits = tj.datasets.simulate_parkinsons(n)
+    pace = np.random.default_rng().normal(0.1, 0.2, n)[pd.factorize(visits["id"])[0]]
+    visits["updrs2"] += pace * visits["month"]
     by_patient = visits.groupby("id")
     return visits.assign(
         score=visits["updrs2"].round().clip(0, 52),
