@@ -30,7 +30,7 @@ COPY environment.yml .
 RUN micromamba create --yes --quiet --prefix /opt/trajecta/env --file environment.yml
 
 COPY . .
-RUN python -m pip install --no-cache-dir --constraint constraints.txt '.[dask]'
+RUN python -m pip install --no-cache-dir --constraint constraints.txt '.[dask,m4a]'
 RUN if [ -n "$CRAN_MIRROR" ]; then \
         echo 'options(repos = c(CRAN = Sys.getenv("CRAN_MIRROR")))' > .Rprofile; \
     fi \

@@ -1,5 +1,6 @@
 """Every public feature, as work for ``speed.py``. Inputs are seeded afresh at each run."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 import flexible_cohorts
 import numpy as np
 import pandas as pd
+import severity_cohorts
 
 import trajecta as tj
 from trajecta.batch.analyses import TIMELINES
@@ -214,7 +216,46 @@ def latent_time_models():
     )
 
 
+def severity_scores():
+    def assessed(n):
+        table, doses = severity_cohorts.simulate_table(n, 10, 100, noise=2, seed=None)
+        doses.to_csv("doses.csv", index=False)
+        return table
+
+    def score(table):
+        pairs = tj.sensors.medication_pairs(table, pd.read_csv("doses.csv", parse_dates=["time"]))
+        model = tj.SeverityScore(severity_cohorts.features_of(table)).fit(table, pairs)
+        return tj.sensors.validate_score(model, table, pairs=pairs)
+
+    def recorded(n):
+        shutil.rmtree("recordings", ignore_errors=True)
+        tj.datasets.simulate_recordings("recordings", n, 1, file_format="mixed")
+        return "recordings"
+
+    folder = {"type": "table", "data": {"file": "recordings"}}
+    yield (
+        "features of two assessments each",
+        Feature(20, recorded, tj.sensors.extract_features, folder),
+    )
+    analysis = {"type": "severity", "doses": "doses.csv"}
+    yield "severity score and its validation", Feature(100, assessed, score, analysis)
+
+
 def simulated_trials():
+    def published(n):
+        visits, summaries = tj.datasets.simulate_alzheimers(max(2, n // 200), 200, 20)
+        summaries.to_csv("means.csv", index=False)
+        return visits
+
+    yield (
+        "beta regression with 20 summaries",
+        Feature(
+            600,
+            published,
+            lambda table: tj.BetaProgression().fit(table, pd.read_csv("means.csv")),
+            {"type": "beta", "summaries": "means.csv"},
+        ),
+    )
     camd, visits = tj.BetaProgression.camd(), [26, 52, 78]
     design = tj.trials.Parallel({"placebo": None, "drug": "donepezil"}, visits)
     written = {"visits": visits, "arms": {"placebo": [], "drug": "donepezil"}}
@@ -231,5 +272,12 @@ def simulated_trials():
     yield "MMRM", fitting(400, trial.simulate, tj.MMRM, "mmrm", formula=formula)
 
 
-FAMILIES = cohorts, mixed_models, event_models, latent_time_models, simulated_trials
+FAMILIES = (
+    cohorts,
+    mixed_models,
+    event_models,
+    latent_time_models,
+    simulated_trials,
+    severity_scores,
+)
 FEATURES = {name: feature for family in FAMILIES for name, feature in family()}

@@ -5,6 +5,7 @@ from . import events as events
 from . import papers as papers
 from . import plots as plots
 from . import scoring as scoring
+from . import sensors as sensors
 from . import shaping as shaping
 from . import trials as trials
 from .description.cohort import describe_cohort as describe_cohort
@@ -39,6 +40,7 @@ from .inference.mcmc import Sampling as Sampling
 from .inference.pooling import pool as pool
 from .inference.storage import load as load
 from .reading.table import read_table as read_table
+from .sensors.score import SeverityScore as SeverityScore
 from .timelines.course_map import CourseMap as CourseMap
 from .timelines.differential import DifferentialEquationModel as DifferentialEquationModel
 from .timelines.gp_progression import GPProgression as GPProgression

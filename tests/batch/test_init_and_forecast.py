@@ -76,6 +76,13 @@ def test_a_regression_model_predicts_each_row(study, visits):
     np.testing.assert_allclose(found["mean"], 1 + 0.5 * visits["age"])
 
 
+def test_a_saved_imputer_is_not_taken_for_a_predictor(study, visits):
+    imputer = tj.MultipleImputer("native", n_imputations=1).fit(visits[["age", "updrs2"]])
+    imputer.save("m", include_data=True)
+    result = study.command("forecast", "m", "visits.csv")
+    assert result.exit_code == 2 and "makes no predictions" in result.stderr
+
+
 def test_a_starting_file_runs_as_it_is(study, visits):
     odd = 'score "A"\\ #1'
     table = visits[["id", "month", "age", "updrs2", "moca"]].rename(columns={"updrs2": odd})

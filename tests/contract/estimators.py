@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import flexible_cohorts
 import numpy as np
 import pandas as pd
+import severity_cohorts
 
 import trajecta as tj
 
@@ -134,6 +135,19 @@ def latent_time_models():
     yield Case(model, visits, stage, [*names, "time"], "time", needs="torch")
 
 
+def severity_scores():
+    table, doses = severity_cohorts.simulate_table(15, 4, 3)
+    pairs, names = tj.sensors.medication_pairs(table, doses), severity_cohorts.features_of(table)
+    hours = (table["time"] - table["time"].min()).dt.total_seconds() / 3600
+    yield Case(
+        tj.SeverityScore(names),
+        with_gaps(table.assign(time=hours), names),
+        lambda model, table: model.predict(table),
+        [*names, "time"],
+        fit=lambda model, table: model.fit(table, pairs),
+    )
+
+
 def finished_trials():
     visits = tj.datasets.simulate_parkinsons(60, random_state=1).query("month > 0")
     visits = visits.assign(
@@ -174,5 +188,6 @@ FAMILIES = (
     latent_time_models,
     finished_trials,
     bounded_scores,
+    severity_scores,
 )
 CASES = {type(case.model).__name__: case for family in FAMILIES for case in family()}

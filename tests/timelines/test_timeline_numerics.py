@@ -14,7 +14,7 @@ from trajecta.timelines.joint_mixed import JointFamily
 from trajecta.timelines.marginal import Family, Free, Point
 from trajecta.timelines.optimiser import find_summit, maximise
 from trajecta.timelines.quadrature import exact_rule, normal_rule
-from trajecta.timelines.sampler import sample
+from trajecta.timelines.sampler import _Chain, sample
 from trajecta.timelines.score_family import ScoreFamily
 from trajecta.timelines.splines import SplineCourse, SplineFamily
 from trajecta.timelines.target import Target
@@ -173,3 +173,18 @@ def test_the_corrected_coarse_density_follows_a_fine_quadrature():
     family.order = 5
     fine = np.array([family.evaluate(vector).value for vector in target.vectors(positions)])
     assert (coarse - fine).std() < 0.05 * fine.std()
+
+
+def test_a_move_to_where_the_force_is_undefined_is_rejected():
+    class Cliff:
+        size, exact = 1, True
+
+        def __call__(self, position):
+            return -(position @ position) / 2, np.where(position > 1, np.nan, 0.0)
+
+        def vectors(self, positions):
+            return positions
+
+    chain = _Chain(Cliff(), np.random.default_rng(0))
+    draws = chain.run(300, 1, lambda _: None)
+    assert draws.max() <= 1 and draws.std() > 0.5

@@ -8,6 +8,7 @@ import pandas as pd
 
 from trajecta.batch.forecasting import columns_read, full_forecast, visits_to_forecast
 from trajecta.batch.outputs import recording
+from trajecta.batch.scoring import apply_score
 from trajecta.batch.suspects import table_alerts
 from trajecta.cohort.columns import require_columns
 from trajecta.errors import SettingError
@@ -44,8 +45,15 @@ def apply_model(
         with recording() as alerts:
             result = model.classify(table, level)
         return result, alerts + table_alerts(table, columns_read(model.specification_))
+    if not (stages or hasattr(model, "predict")):
+        raise SettingError(
+            f"{path} holds a {type(model).__name__}, which makes no predictions. Open it in "
+            "Python, with trajecta.load."
+        )
     if at or ahead:
         raise SettingError("This model gives one prediction per row. Leave out --at and --ahead.")
+    if hasattr(model, "contributions"):
+        return apply_score(model, table, keep)
     with recording() as alerts:
         predictions = model.stage(table) if stages else model.predict(table, level)
     result = pd.concat([table[list(keep) or table.columns[:1]], predictions], axis=1)

@@ -54,6 +54,7 @@ _HEADINGS = {
     "p_value": "p",
     "ped": "PED",
     "r_hat": "R-hat",
+    "r": "r",
     "rmse": "RMSE",
     "rmspe": "RMSPE",
     "sd": "SD",

@@ -65,12 +65,14 @@ def run_file(
     asked = [analysis for analysis in file.analyses if analysis.name in (only or names)]
     own = {(out / name).resolve() for name in names}
     for path in (file.path.parent / name for a in file.analyses for name in a.files):
+        if out.resolve().is_relative_to(path.resolve()):
+            raise SettingError(f"{out} lies within the input {path}. Write the results elsewhere.")
         if own.intersection(path.resolve().parents):
             raise SettingError(
                 f"{path} is an input, in a folder that this run replaces. Move it out, or give the "
                 "analysis that reads it the original data and the same steps."
             )
-    batch = _Batch(file, out, Loader(file.path.parent), say)
+    batch = _Batch(file, out, Loader(file.path.parent, n_jobs), say)
     with folder.claimed(out, names):
         for analysis in file.analyses:
             _take_stock(batch, analysis, again=fresh and analysis in asked)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from trajecta import shaping
+from trajecta.batch import recordings
 from trajecta.batch.schema import Place, checked, require_known, require_table
 from trajecta.batch.suspects import table_alerts, value_alerts
 from trajecta.errors import DataError, FileError, SettingError
@@ -71,14 +72,19 @@ class Source:
     file: str  # relative to the analysis file
     reading: dict[str, Any] = field(default_factory=dict)
     steps: Steps = Steps()
+    extract: dict[str, Any] = field(default_factory=dict)  # for a folder of recordings
 
     @classmethod
     def from_settings(cls, given: Any, place: Place) -> Self:
         given = {"file": given} if isinstance(given, str) else given
-        settings = checked(given, [read_table], place, {"file": str, "steps": Steps})
+        settings = checked(
+            given, [read_table], place, {"file": str, "steps": Steps, "extract": dict}
+        )
+        hints = {"index": Source, "within_minutes": float}
+        extract = checked(settings.pop("extract", {}), [], place / "extract", hints)
         if "file" not in settings:
             raise place.error('Name the table: file = "visits.csv".')
-        return cls(settings.pop("file"), steps=settings.pop("steps", Steps()), reading=settings)
+        return cls(settings.pop("file"), settings, settings.pop("steps", Steps()), extract)
 
     def require_fit_for_new_patients(self) -> None:
         if any(step.name == "standardise" for step in self.steps.each):
@@ -102,6 +108,8 @@ def files_in(settings: Any) -> Iterator[str]:
 
 
 def sha256(path: Path) -> str:
+    if path.is_dir():
+        return recordings.folder_hash(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -109,15 +117,15 @@ def sha256(path: Path) -> str:
 class Loader:
     """Reads each source once, and makes sure that it is the file that was hashed."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, n_jobs: int = -1) -> None:
+        self._folder, self._n_jobs = folder, n_jobs
         self._hashes: dict[str, str] = {}
         self._tables: dict[str, pd.DataFrame] = {}
 
     def hash_of(self, file: str) -> str:
         path = self._folder / file
         if file not in self._hashes:
-            if not path.is_file():
+            if not (path.is_file() or path.is_dir()):
                 raise FileError(
                     f"There is no file {path}. Correct its path, which starts from the analysis "
                     "file's folder."
@@ -128,7 +136,13 @@ class Loader:
     def load(self, source: Source) -> pd.DataFrame:
         if (key := repr(source)) not in self._tables:
             path, expected = self._folder / source.file, self.hash_of(source.file)
-            table = read_table(path, **source.reading)
+            if path.is_dir() or source.extract:
+                options = {
+                    k: self.load(v) if k == "index" else v for k, v in source.extract.items()
+                }
+                table = recordings.feature_table(path, source.reading, self._n_jobs, **options)
+            else:
+                table = read_table(path, **source.reading)
             if sha256(path) != expected:
                 raise FileError(f"{path} changed during the run. Run it again.")
             read = f"{path.name} has {len(table):,} rows and {table.shape[1]} columns."

@@ -1,5 +1,6 @@
 """Kernels compiled ahead of use, for the container: ``python -m trajecta.batch.warm_up``."""
 
+import tempfile
 import warnings
 from itertools import product
 from typing import Any
@@ -36,6 +37,9 @@ def compile_kernels() -> None:
         trial = tj.datasets.simulate_alzheimers(1, 30, 0, random_state=1)[0]
         course = tj.BetaProgression(slope="1", sampling=model.sampling, random_state=1)
         course.fit(trial).forecast(trial, at=[60], n_draws=2)
+        with tempfile.TemporaryDirectory() as folder:
+            tj.datasets.simulate_recordings(folder, 1, 1, random_state=1)
+            tj.sensors.extract_features(folder)
         falls = visits.assign(fell=visits.index % 4 == 0)
         tj.describe_cohort(falls, subject="id", time="month", columns=["fell"])
         for subject, columns in (("id", table), (None, table.drop(columns="id"))):

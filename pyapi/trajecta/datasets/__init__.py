@@ -6,6 +6,7 @@ from trajecta.datasets.dementia import dementia_curves, simulate_dementia
 from trajecta.datasets.events import simulate_events, simulate_z_scores
 from trajecta.datasets.parkinsons import PARKINSONS_FORMULAS, parkinsons_truth, simulate_parkinsons
 from trajecta.datasets.pbc import PBC_CREDIT, load_pbc, load_pbc910
+from trajecta.datasets.recordings import simulate_recordings
 
 __all__ = [
     "CADASIL_FORMULA",
@@ -20,5 +21,6 @@ __all__ = [
     "simulate_dementia",
     "simulate_events",
     "simulate_parkinsons",
+    "simulate_recordings",
     "simulate_z_scores",
 ]

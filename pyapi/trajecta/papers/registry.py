@@ -50,6 +50,10 @@ _ROGERS = Paper(
     "(0/1) and apoe4 (alleles). Optional: drug and dose; placebo, 0 outside a trial; last_week and "
     "dropped (0/1).",
 )
+_ZHAN = Paper(
+    "zhan2018",
+    "Zhan et al. (2018), the mobile Parkinson disease score from smartphone assessments",
+)
 _MIXAK = Paper(
     "mixak_pbc",
     "R's mixAK on the PBC910 data of Komarek and Komarkova (2014), J Stat Softw 59(12)",
@@ -60,6 +64,7 @@ PAPERS = {
     "wang2017": _WANG,
     "cadasil2023": _CADASIL,
     "rogers2012": _ROGERS,
+    "zhan2018": _ZHAN,
     "mixak-pbc": _MIXAK,
     "mice": _MICE,
 }
@@ -100,7 +105,9 @@ def reproduce(
     paper = PAPERS[name]
     require_jobs(n_jobs)
     if data is not None and not paper.data_needed:
-        raise SettingError(f"{name} uses public data that comes with trajecta. Give it none.")
+        raise SettingError(
+            f"{name} uses public data or figures that come with trajecta. Give it none."
+        )
     if published is not None:
         if not paper.published_needed:
             raise SettingError(f"{name} builds on no published model. Give it none.")

@@ -10,6 +10,7 @@ from trajecta.plots.patients import forecast, spaghetti
 from trajecta.plots.predictions import calibration, prediction_errors
 from trajecta.plots.predictive import predictive_check
 from trajecta.plots.probabilities import event_probability, level_probabilities
+from trajecta.plots.severity import clinic_agreement, severity
 from trajecta.plots.timeline import timeline
 from trajecta.plots.trials import arm_means, power_curve
 
@@ -18,6 +19,7 @@ __all__ = [
     "calibration",
     "class_probabilities",
     "class_trajectories",
+    "clinic_agreement",
     "cvic",
     "densities",
     "enrichment",
@@ -35,6 +37,7 @@ __all__ = [
     "power_curve",
     "prediction_errors",
     "predictive_check",
+    "severity",
     "spaghetti",
     "stages",
     "timeline",

@@ -49,7 +49,9 @@ class _Chain:
             if not np.isfinite(value):
                 return 0.0
             momentum = momentum + step / 2 * force
-        chance = math.exp(min(0.0, float(value - momentum @ momentum / 2 - before)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            gain = float(value - momentum @ momentum / 2 - before)
+        chance = math.exp(min(gain, 0.0)) if math.isfinite(gain) else 0.0
         if self.rng.random() < chance:
             self.position, self.value, self.force = position, value, force
         return chance

@@ -32,6 +32,7 @@ TYPES = {
     "tebm": "The order of events and the time between them, from repeat visits",
     **{kind: description for kind, (_, description) in TIMELINES.items()},
     "beta": "A bounded score's course, from patients and published means",
+    "severity": "A 0-100 severity score from phone recordings or features, and its validation",
     "compare": "Which of several models forecasts best",
     "trial": "The power and size of a planned trial, by simulation",
     "mmrm": "A finished trial, by the mixed model for repeated measures",
