@@ -45,6 +45,16 @@ def test_a_model_fitted_in_the_file_and_the_same_one_saved_give_the_same_trials(
         assert_allclose(written["bias"], expected.power(100, 20)["bias"])
 
 
+def test_the_published_model_takes_each_patient_once_under_the_files_own_names(study):
+    visits = tj.datasets.simulate_alzheimers(1, 40, 1, random_state=1)[0]
+    visits.rename(columns={"id": "RID", "week": "day"}).to_csv("visits.csv", index=False)
+    rest = 'design.arms.drug = "donepezil"\nprogression = "camd"\nn_patients = 40\nn_trials = 5'
+    head = 'subject = "RID"\ntime = "day"\n[data]\nfile = "visits.csv"\n'
+    study.write(TRIAL + DESIGN + rest, head=head)
+    assert (result := study.run()).exit_code == 0, result.stderr
+    assert "from 40 of the 40 given" in study.text("out/report.html")
+
+
 @pytest.mark.parametrize(
     ("design", "message"),
     [

@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose
 import trajecta as tj
 from trajecta.datasets import simulate_alzheimers
 from trajecta.papers import rogers2012
+from trajecta.trials import Parallel
 from trajecta.trials.beta import fitting, sampler
 from trajecta.trials.beta.camd import REFERENCE_DOSES
+from trajecta.trials.beta.population import Moments
 
 BRIEF = tj.Sampling(chains=2, draws=200, min_ess=40, max_r_hat=1.1)
 SHORT = tj.Sampling(chains=2, warmup=20, draws=20, max_iterations=20)
@@ -77,6 +79,48 @@ def test_a_slowing_drug_is_recovered_on_a_falling_scale_in_months():
     assert ((found["mean"] - truth) / found["sd"]).abs().max() < 3
     assert found["sd"]["slowing(new)"] < 0.08
     assert fit.summary("points")["estimate"]["slope~Intercept"] < -3
+
+
+def test_another_scale_does_not_inherit_the_bounds_or_direction_of_adas_cog():
+    visits = VISITS.assign(moca=30 - VISITS["adas_cog"] * 3 / 7, cdr=VISITS["adas_cog"] / 4)
+    with pytest.raises(tj.SettingError, match="Set bounds"):
+        tj.BetaProgression("moca").check(visits)
+    with pytest.raises(tj.SettingError, match="Set higher_is_worse"):
+        tj.BetaProgression("moca", bounds=(0, 30)).check(visits)
+    assert tj.BetaProgression("cdr", bounds=(0, 18)).check(visits).specification.higher_is_worse
+
+
+def test_age_is_refused_as_the_time():
+    with pytest.raises(tj.DataError, match="from each patient's baseline"):
+        unfitted(time="years").check(VISITS.assign(years=VISITS["age"] - 40 + VISITS["week"] / 52))
+
+
+@short_chains
+def test_changes_given_as_scores_are_noticed():
+    means = SUMMARIES.dropna(subset="adas_cog").drop(columns="change")
+    with pytest.raises(tj.DataError, match="go in a column 'change'"):
+        unfitted().check(VISITS, means.assign(adas_cog=means["week"] / 20))
+    with pytest.warns(tj.TrajectaWarning, match="in a column 'change'"):
+        unfitted(sampling=SHORT).fit(VISITS, means.query("study == 'S04'").assign(adas_cog=2))
+
+
+def test_a_trial_that_outlasts_the_data_gets_a_warning(model, tmp_path):
+    model.save(tmp_path / "model.trajecta")
+    in_days = Parallel({"placebo": None, "drug": "donepezil"}, [84, 168])
+    with pytest.warns(tj.TrajectaWarning, match="in the unit of 'week'"):
+        tj.TrialSimulator(tj.load(tmp_path / "model.trajecta"), in_days)
+
+
+def test_a_handful_of_patients_ages_are_not_kept():
+    ages = [61.3, 70.2, 74.9, 80.1, 93.4]
+    assert not any(str(age) in repr(Moments.of(pd.DataFrame({"age": ages}))) for age in ages)
+
+
+@short_chains
+def test_dropout_that_was_not_fitted_cannot_be_simulated():
+    fit = unfitted(dropout_time=None, sampling=SHORT).fit(VISITS)
+    with pytest.raises(tj.SettingError, match="no dropout"):
+        fit.simulate(fit.virtual_patients(5), [0, 52], dropout=True)
 
 
 def test_forecasts_of_later_visits_are_calibrated(model):

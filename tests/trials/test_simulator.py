@@ -15,6 +15,7 @@ from trajecta.trials import (
     Symptomatic,
     Treatment,
 )
+from trajecta.trials.sizing import Survey, find_size
 
 CAMD = tj.BetaProgression.camd()
 SLOWING = Parallel({"placebo": None, "drug": DiseaseModifying(0.4)}, [26, 52, 78])
@@ -224,9 +225,94 @@ def test_a_latent_time_model_drives_a_trial_from_each_patients_own_age():
 
 def test_a_falling_score_is_raised_by_the_drug():
     row = simulator(parallel(Symptomatic(3)), Lines(slope=-2)).power(200, 20).iloc[0]
-    assert (row["effect"], row["power"]) == (3, 1)
+    assert (row["effect"], row["power"]) == pytest.approx((3, 1), rel=1e-12)
     with pytest.raises(tj.DataError, match="which scores are worse"):
         simulator(parallel(Symptomatic(3)), Lines(slope=0))
+
+
+class Coins:
+    """An event at each visit, whose chance rises from 5% to 20% by time 2."""
+
+    def simulate(self, patients, times, random_state):
+        visits = patients[["id"]].merge(pd.DataFrame({"time": times}), how="cross")
+        chance = 0.05 + 0.075 * visits["time"]
+        return visits.assign(event=np.random.default_rng(random_state).binomial(1, chance))
+
+
+def test_a_binary_outcome_has_the_power_of_two_proportions():
+    trials = simulator(parallel(Symptomatic(0.15)), Coins(), worse="higher", analyses="ancova")
+    assert set(trials.simulate(200)["event"]) == {0, 1}
+    row, variance = trials.power(200, 600).iloc[0], 0.2 * 0.8 + 0.05 * 0.95
+    assert row["effect"] == pytest.approx(-0.15, abs=0.002)
+    assert row["mean_se"] == pytest.approx(np.sqrt(variance / 100), rel=0.02)
+    assert_near(row, "power", exact_power(0.15, np.sqrt(variance / 2), 100, 100))
+    assert_near(row, "type_1_error", 0.05)
+    with pytest.raises(tj.DataError, match="whole range"):
+        simulator(parallel(Symptomatic(15)), Coins(), worse="higher")
+
+
+def test_a_glmms_bounded_and_worded_outcomes_stay_on_their_scales(cohort):
+    visits = cohort[1].dropna(subset="updrs2")
+    burden = visits["updrs2"] + visits["month"] / 4
+    visits = visits.assign(
+        skill=(15 - burden / 2).clip(0, 10).round(), aid=np.where(burden > 14, "yes", "no")
+    )
+    formulas = ["skill ~ month + (1 | id)", "aid ~ month + (1 | id)"]
+    brief = tj.Sampling(chains=2, draws=200, min_ess=10, max_r_hat=1.5)
+    settings = {"families": {"skill": tj.Bounded(0, 10)}, "time": "month", "sampling": brief}
+    model = tj.MultivariateGLMM(formulas, **settings, random_state=1, n_jobs=1).fit(visits)
+    design = Parallel({"placebo": None, "drug": DiseaseModifying(0.5)}, [24])
+    for outcome, worse, top in (("skill", "lower", 10), ("aid", "higher", 1)):
+        trials = simulator(design, model, outcome=outcome, worse=worse, entry={"aid": "no"})
+        table = trials.simulate(10_000)
+        assert set(table[outcome]) <= set(range(top + 1))
+        change = table.groupby("arm", observed=True)["change"]
+        placebo, drug = change.mean()
+        assert abs(drug - placebo / 2) < 2 * change.sem().sum() < abs(placebo) / 2
+
+
+@pytest.mark.parametrize("entry", [{"mmse": (25, 26)}, {"adas_cog": (40, None)}])
+def test_a_benefit_in_points_is_that_of_the_trials_own_patients(entry):
+    design = Parallel({"placebo": None, "drug": Symptomatic(2, et50=4, at=26)}, [26])
+    found = camd(design, entry=entry, variation="typical").estimates(500, 20)
+    assert found["effect"].mean() == pytest.approx(-2, abs=0.02)
+
+
+def test_a_size_cut_short_by_the_limit_is_no_answer():
+    def survey(size, count):
+        def power(ratio):
+            return 1 - 0.21 * (1000 / (size * ratio)) ** 0.2
+
+        return Survey(power(1), 0.01, 0, power)
+
+    with pytest.raises(tj.DataError, match="max_patients=1,000"):
+        find_size(survey, 0.8, 1000, (10, 1000), 2)
+    size, _, upper = find_size(survey, 0.8, 1000, (10, 1500), 2)
+    assert size == pytest.approx(1000 * 1.05**5, abs=3) and upper > 1500
+
+
+def test_a_range_takes_in_the_middle_of_numbered_categories():
+    patients = CAMD.virtual_patients(200, random_state=1).astype({"apoe4": "category"})
+    table = camd(patients=patients, entry={"apoe4": (0, 2)}).simulate(200)
+    assert set(table["apoe4"]) == {0, 1, 2}
+
+
+def test_one_id_in_two_studies_is_two_patients():
+    patients = CAMD.virtual_patients(40, random_state=1)
+    patients = patients.assign(id=np.arange(40) % 20, study=np.arange(40) // 20, week=0)
+    assert set(camd(patients=patients).simulate(1000)["age"]) == set(patients["age"])
+
+
+def test_a_misspelt_criterion_is_refused(cohort):
+    with pytest.raises(tj.DataError, match="no 'UPDRS2'"):
+        simulator(parallel(None), cohort[0], outcome="updrs2", entry={"doi": 2, "UPDRS2": (5, 9)})
+    patients = CAMD.virtual_patients(4, random_state=1).assign(site=["Oslo", "Rome"] * 2)
+    with pytest.raises(tj.DataError, match="'Roma'"):
+        camd(patients=patients, entry={"site": {"Oslo", "Roma"}})
+
+
+def test_allocation_may_name_the_arms():
+    assert parallel(None, {"drug": 2, "placebo": 1}).plan().arm_sizes(30).tolist() == [10, 20]
 
 
 def test_trials_that_cannot_be_analysed_are_counted_and_lose():
@@ -261,6 +347,7 @@ def camd(design=SLOWING, **settings):
         (lambda: DelayedStart("donepezil", [26, 52], 26, margin=1), "margin must"),
         (lambda: camd(parallel("aspirin")), "no drug 'aspirin'"),
         (lambda: simulator(parallel("donepezil")), "no drug 'donepezil'"),
+        (lambda: camd(parallel(Symptomatic(40))), "beyond its bounds"),
         (lambda: camd(dropout=25), "dropout must be a share"),
         (lambda: camd(dropout={"drug": 0.2}), "each of the arms"),
         (lambda: camd(entry={"mmse": (26, 16)}), "is empty"),

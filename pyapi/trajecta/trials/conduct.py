@@ -154,7 +154,7 @@ class Conduct:
         """The trials, and then, if asked for, as many in which no arm differs from another."""
         plan, sizes = self.plan, self.plan.arm_sizes(n_patients)
         arm = np.repeat(np.arange(len(sizes)), sizes)
-        follow = self._follow_pool if self.setting.source.additive else self._follow_new
+        follow = self._follow_pool if self.setting.source.pooled else self._follow_new
         for patients, scores, effects in follow(n_trials, sizes, rng):
             worsening = self.setting.source.better * (scores[:, :, :1] - scores[:, :, 1:])
             scores[:, :, 1:][~self.attrition.attended(worsening, arm, plan.visits, rng)] = np.nan
@@ -179,11 +179,12 @@ class Conduct:
         wanted = max(_SMALLEST_POOL, round(sizes.sum() * max(1, 12.5 * min(share, 1) ** 2)))
         patients, courses, (pool,) = self._enrol(1, np.array([wanted]), False, rng)
         rows = np.array([rng.choice(pool, sizes.sum(), replace=False) for _ in range(n_trials)])
-        assert courses.shifts is not None
-        for shifts in (courses.shifts, np.zeros_like(courses.shifts)):
-            scores = courses.scores[rows]
-            scores[:, :, 1:] += shifts.repeat(sizes, axis=0)
-            yield patients.iloc[rows.ravel()], scores, np.tile(shifts, (n_trials, 1, 1))
+        assert courses.by_regimen is not None
+        means = courses.by_regimen[:, pool, 1:].mean(axis=1)
+        for taken in (np.arange(len(sizes)), np.zeros(len(sizes), dtype=int)):
+            scores = courses.by_regimen[taken.repeat(sizes), rows]
+            effects = np.tile(means[taken] - means[0], (n_trials, 1, 1))
+            yield patients.iloc[rows.ravel()], scores, effects
 
     def analyse(self, batch: Batch, first: int) -> Findings:
         """The changes from baseline, with each arm, the baseline and covariates at each visit.
@@ -199,5 +200,5 @@ class Conduct:
             np.array(tests).transpose(2, 0, 1, 3),
             batch.targets,
             np.isnan(change[:, :, -1]).mean(axis=1),
-            first + np.arange(len(change)) * (not self.setting.source.additive),
+            first + np.arange(len(change)) * (not self.setting.source.pooled),
         )

@@ -56,12 +56,12 @@ class Parallel:
     visits
         The times after baseline at which the outcome is measured.
     allocation
-        Each arm's relative size, such as ``[1, 2]``. By default, equal.
+        Each arm's relative size, such as ``[1, 2]``, in order or by name. By default, equal.
     """
 
     arms: Mapping[str, Any]
     visits: Sequence[float]
-    allocation: Sequence[float] | None = None
+    allocation: Sequence[float] | Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         self.plan()
@@ -81,12 +81,15 @@ class Parallel:
         joint = {"any arm": "any", "every arm": "all"} if len(others) > 1 else {}
         if len(arms) < len(self.arms) or joint.keys() & arms.keys():
             raise DataError("Give arms distinct names, other than 'any arm' and 'every arm'.")
+        allocation = self.allocation
+        if isinstance(allocation, Mapping) and set(allocation) == set(self.arms):
+            allocation = [allocation[name] for name in self.arms]
         last = np.tile(visits == visits[-1], (len(others), 1)).astype(float)
         return Plan(
             f"Parallel arms, each compared with {control} at the last visit.",
             visits,
             arms,
-            _read_allocation(self.allocation, len(arms)),
+            _read_allocation(allocation, len(arms)),
             arms[control],
             others,
             np.column_stack([-np.ones(len(others)), np.eye(len(others))]),

@@ -1,6 +1,6 @@
 """Who can enter a simulated trial."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,7 @@ import pandas as pd
 from trajecta.cohort import columns
 from trajecta.cohort.ordering import canonical_order
 from trajecta.errors import DataError
-from trajecta.trials.beta.population import _meets as meets
-from trajecta.trials.beta.population import entry_range
+from trajecta.trials.criteria import Criteria, admitted, choices, entry_range, is_closed
 
 _FEW_PATIENTS = 30
 
@@ -22,38 +21,19 @@ class Recruitment:
     note: str
 
 
-def admitted(patients: pd.DataFrame, entry: Mapping[str, Any]) -> np.ndarray:
-    eligible = np.ones(len(patients), dtype=bool)
-    for name, rule in entry.items():
-        eligible &= meets(patients[name], rule)
-    return eligible
+def patient_codes(ids: pd.Series, study: Any) -> np.ndarray:
+    """Studies number their patients separately, so one ID in two studies is two people."""
+    return pd.factorize(columns.subject_codes(ids) * (len(ids) + 1) + pd.factorize(study)[0])[0]
 
 
-def describe_criteria(entry: Mapping[str, Any]) -> str:
-    def stated(name: str, rule: Any) -> str:
-        if (values := _choices(rule)) is not None:
-            return " or ".join(map(str, values))
-        low, high = entry_range(name, rule)
-        return f"{low:g}" if low == high else f"{low:g} to {high:g}"
-
-    return "; ".join(f"{name} {stated(name, rule)}" for name, rule in entry.items())
-
-
-def _choices(rule: Any) -> list[Any] | None:
-    """None for a range."""
-    values = list(rule) if isinstance(rule, set | frozenset | list | tuple) else [rule]
-    listed = values and (isinstance(rule, set | frozenset) or isinstance(values[0], str))
-    return sorted(values, key=str) if listed else None
-
-
-def from_model(model: Any, entry: Mapping[str, Any]) -> Recruitment:
+def from_model(model: Any, entry: Criteria) -> Recruitment:
     return Recruitment(
         lambda n, rng: model.virtual_patients(n, entry, rng),
         "Patients are drawn from the model's own population.",
     )
 
 
-def from_criteria(entry: Mapping[str, Any], needed: Collection[str]) -> Recruitment:
+def from_criteria(entry: Criteria, needed: Collection[str]) -> Recruitment:
     """With neither a table nor a population, the criteria are all that is known."""
     for name in needed:
         if name not in entry:
@@ -68,21 +48,19 @@ def from_criteria(entry: Mapping[str, Any], needed: Collection[str]) -> Recruitm
     )
 
 
-def is_closed(rule: Any) -> bool:
-    return not (isinstance(rule, list | tuple) and {None, np.inf, -np.inf} & set(rule))
-
-
 def _uniform(name: str, rule: Any) -> Callable[[int, np.random.Generator], Any]:
-    if (values := _choices(rule)) is not None:
-        choices = pd.Series(values)
-        return lambda n, rng: choices.array.take(rng.integers(len(choices), size=n))
+    if (values := choices(rule)) is not None:
+        listed = pd.Series(values)
+        return lambda n, rng: listed.array.take(rng.integers(len(listed), size=n))
     low, high = entry_range(name, rule)
     if not is_closed(rule):
         raise DataError(f"Without `patients`, entry[{name!r}] needs both its ends.", name)
     return lambda n, rng: rng.uniform(low, high, n)
 
 
-def first_visits(table: pd.DataFrame, subject: str, time: str, names: list[str]) -> pd.DataFrame:
+def first_visits(
+    table: pd.DataFrame, subject: str, time: str, study: str | None, names: list[str]
+) -> pd.DataFrame:
     """One row per patient. Of a visit table: the first visit that has all of ``names``, if any."""
     columns.require_columns(table, names, "`patients`")
     if not len(table):
@@ -91,12 +69,13 @@ def first_visits(table: pd.DataFrame, subject: str, time: str, names: list[str])
     if subject not in table:
         return table[names]
     patient = columns.subject_codes(table[subject])
+    if study in table:
+        patient = patient_codes(table[subject], table[study])
     when = columns.numeric_column(table[time]) if time in table else np.zeros(len(table))
-    twice = pd.DataFrame({"patient": patient, "when": when})
     distinct = ~table[names].assign(**{subject: patient}).duplicated().to_numpy()
     order = np.lexsort((when, ~complete, patient))
     first = order[np.unique(patient[order], return_index=True)[1]]
-    tied = complete & distinct & (twice["when"] == when[first][patient])
+    tied = complete & distinct & (when == when[first][patient])
     columns.refuse(
         table[subject],
         tied & (np.bincount(patient, tied)[patient] > 1),
@@ -106,12 +85,19 @@ def first_visits(table: pd.DataFrame, subject: str, time: str, names: list[str])
     return table[names].iloc[first]
 
 
-def from_table(patients: pd.DataFrame, entry: Mapping[str, Any]) -> Recruitment:
+def from_table(patients: pd.DataFrame, entry: Criteria) -> Recruitment:
     gaps = patients.apply(columns.is_blank).any(axis=1).to_numpy()
     pool = patients[~gaps]
     for name, rule in entry.items():
         if not isinstance(rule, set | frozenset):
             columns.refuse_numbers_as_text(pool[name], "give them as a set")
+        for word in choices(rule) or ():
+            if isinstance(word, str) and not patients[name].isin([word]).any():
+                raise DataError(
+                    f"None of the `patients` has {name!r} {word!r}. Correct `entry` to one of "
+                    f"{columns.levels_of(patients[name])[:20]}.",
+                    name,
+                )
     pool = pool[admitted(pool, entry)]
     if not len(pool):
         raise DataError(

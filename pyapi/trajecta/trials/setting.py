@@ -11,11 +11,16 @@ import pandas as pd
 from trajecta.cohort import columns
 from trajecta.errors import DataError, TrajectaWarning
 from trajecta.trials import recruitment
+from trajecta.trials.criteria import is_closed
+from trajecta.trials.designs import Plan
+from trajecta.trials.natural_history import NaturalHistory
 from trajecta.trials.recruitment import Recruitment
-from trajecta.trials.sources import VARIATIONS, NaturalHistory, Order, Source, TreatedModel
+from trajecta.trials.sources import Order, Source
+from trajecta.trials.treated_model import VARIATIONS, TreatedModel
 
 _BETTER = {"higher": -1.0, "lower": 1.0}  # by which scores are worse
 _PILOT_DRAWS, _PILOT_PATIENTS = 12, 300
+_CALIBRATION_PATIENTS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +32,7 @@ class Wishes:
     worse: str
     variation: str | None
     own_dropout: bool
-    visits: np.ndarray
+    plan: Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +83,11 @@ def _treated(model: Any, spec: Any, wishes: Wishes) -> Setting:
         supply = recruitment.from_model(model, entry)
     else:
         supply = _from_table(wishes, source, needed, [source.outcome])
-    return Setting(source, supply, screening, [])
+    patients = supply.draw(_CALIBRATION_PATIENTS, np.random.default_rng(0))
+    source.calibrate(wishes.plan.arms.values(), patients, screening)
+    span = None if spec.last_time is None else (0, spec.last_time)
+    notes = _extrapolation(wishes.plan.visits[-1:], span, source.time)
+    return Setting(source, supply, screening, notes + _unused(entry, needed))
 
 
 def _untreated(model: Any, spec: Any, wishes: Wishes) -> Setting:
@@ -94,7 +103,7 @@ def _untreated(model: Any, spec: Any, wishes: Wishes) -> Setting:
     table, span = wishes.patients, getattr(spec, "time_range", None)
     given = [name for name in (wishes.entry if table is None else table) if name != source.subject]
     if table is None and spec is None:  # a criterion with an open end can only be for screening
-        given = [name for name in given if recruitment.is_closed(wishes.entry[name])]
+        given = [name for name in given if is_closed(wishes.entry[name])]
     needed = [name for name in getattr(spec, "levels", given) if name != source.time]
     if source.time in given:
         needed.append(source.time)
@@ -115,29 +124,56 @@ def _untreated(model: Any, spec: Any, wishes: Wishes) -> Setting:
         return Recruitment(lambda n, rng: supply.draw(n, rng).assign(**start), supply.note)
 
     # The outcomes are the columns that differ between two simulations of the same patients.
-    rng, ends = np.random.default_rng(0), np.array([0, wishes.visits[-1]])
+    rng, ends = np.random.default_rng(0), np.array([0, wishes.plan.visits[-1]])
     known = {name: rule for name, rule in wishes.entry.items() if name in needed}
     anyone = supply_of(replace(wishes, entry=known, covariates=()), [])
     patients = anyone.draw(_PILOT_PATIENTS, rng)
     one, other = (source.visits(patients, ends, seed) for seed in (0, 1))
     source.outcomes = [name for name in one if not one[name].equals(other[name])]
     source.outcome = _choose_outcome(wishes.outcome, source.outcomes)
+    if not columns.holds_numbers(one[source.outcome]):
+        responses = (outcome.response for outcome in getattr(spec, "outcomes", ()))
+        source.words = next((r.levels for r in responses if r.name == source.outcome), ())
+    scores = np.concatenate([source.scores(one), source.scores(other)])
+    if np.unique(scores).size < scores.size:  # only steps and bounds make ties
+        source.span = float(np.ptp(scores))
     needed = [name for name in needed if name not in source.outcomes]
-    supply, screening = supply_of(wishes, source.outcomes), _split(wishes.entry, source.outcomes)[1]
+    entry, screening = _split(wishes.entry, source.outcomes)
+    for name in entry:
+        if table is None and name not in (*needed, *wishes.covariates):
+            raise DataError(
+                f"The model has no {name!r} for `entry` to select on. Use one of "
+                f"{[*needed, *source.outcomes]}, or give a table of `patients` with it.",
+                name,
+            )
+    supply = supply_of(wishes, source.outcomes)
     patients, notes = supply.draw(_PILOT_PATIENTS, rng), []
     source.better = _BETTER.get(wishes.worse) or _direction(source, patients, ends[1:], screening)
     if wishes.worse == "auto":
         way = "falls" if source.better > 0 else "rises"
         notes.append(f"Untreated, {source.outcome} {way}, which is taken for worsening.")
-    last = columns.numeric_column(patients[source.time]) + wishes.visits[-1]
-    if span and (beyond := np.mean(last > span[1] + np.ptp(span) / 100)) > 0.05:
-        notes.append(
-            f"For {beyond:.0%} of patients the trial ends after {source.time} {span[1]:.3g}, the "
-            "last that the model saw, so their course is extrapolated. The design's times must be "
-            f"in the unit of {source.time!r}."
-        )
-        warnings.warn(notes[-1], TrajectaWarning, stacklevel=4)
-    return Setting(source, supply, screening, notes)
+    last = columns.numeric_column(patients[source.time]) + wishes.plan.visits[-1]
+    notes += _extrapolation(last, span, source.time)
+    return Setting(source, supply, screening, notes + _unused(entry, needed))
+
+
+def _extrapolation(last: np.ndarray, span: tuple[float, float] | None, time: str) -> list[str]:
+    """``last`` is the time of each patient's last visit."""
+    if not span or (beyond := np.mean(last > span[1] + np.ptp(span) / 100)) <= 0.05:
+        return []
+    note = (
+        f"For {beyond:.0%} of patients the trial ends after {time} {span[1]:.3g}, the last that "
+        "the model saw, so their course is extrapolated. The design's times must be in the unit of "
+        f"{time!r}."
+    )
+    warnings.warn(note, TrajectaWarning, stacklevel=5)
+    return [note]
+
+
+def _unused(entry: Mapping[str, Any], needed: Sequence[str]) -> list[str]:
+    names = ", ".join(name for name in entry if name not in needed)
+    note = f"The model does not use {names}: selecting on that changes only the other covariates."
+    return [note] if names else []
 
 
 def _split(entry: Mapping[str, Any], outcomes: Sequence[str]) -> tuple[dict, dict]:
@@ -151,8 +187,13 @@ def _from_table(
 ) -> Recruitment:
     names = dict.fromkeys([*needed, *wishes.entry, *wishes.covariates])
     kept = [name for name in names if name not in outcomes]
-    patients = recruitment.first_visits(wishes.patients, source.subject, source.time, kept)
-    return recruitment.from_table(patients, _split(wishes.entry, outcomes)[0])
+    table: Any = wishes.patients
+    patients = recruitment.first_visits(table, source.subject, source.time, source.study, kept)
+    supply = recruitment.from_table(patients, _split(wishes.entry, outcomes)[0])
+    if source.subject in table:
+        return supply
+    caveat = f"With no column {source.subject!r}, each row counts as a patient."
+    return replace(supply, note=f"{supply.note} {caveat}")
 
 
 def _choose_outcome(outcome: str | None, outcomes: Sequence[str]) -> str:

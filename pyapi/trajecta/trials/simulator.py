@@ -1,9 +1,7 @@
 """The trial simulator that users see."""
 
-import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from numbers import Integral, Real
@@ -20,46 +18,15 @@ from trajecta.inference.summary import Summary
 from trajecta.inference.threads import one_blas_thread
 from trajecta.trials.attrition import Attrition
 from trajecta.trials.conduct import Conduct, Findings
+from trajecta.trials.criteria import describe_criteria
 from trajecta.trials.designs import Parallel, TrialDesign
 from trajecta.trials.estimators import ESTIMATORS
 from trajecta.trials.power import mean_and_error, performance, rescaled_power, verdicts
-from trajecta.trials.recruitment import describe_criteria
 from trajecta.trials.setting import Wishes, has_dropout, setting_for
-from trajecta.trials.sizing import Survey, find_size
+from trajecta.trials.sizing import SampleSize, Survey, find_size
 
 MAX_PATIENTS, MAX_TRIALS, _MAX_ROWS = 50_000, 1_000_000, 20_000_000
 _TRIALS, _SEARCH = range(2)  # streams of random numbers
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SampleSize:
-    """Patients in all arms together. ``lower`` to ``upper`` is a 95% Monte Carlo interval."""
-
-    n_patients: int
-    lower: int
-    upper: int
-    per_arm: dict[str, int]
-    analysis: str
-    test: str
-    wanted: float
-    power: float  # in new trials of this size
-    power_se: float
-    table: Summary  # all that ``power`` says of those trials
-
-    @property
-    def statement(self) -> str:
-        arms = ", ".join(f"{arm} {count:,}" for arm, count in self.per_arm.items())
-        return (
-            f"For {100 * self.wanted:g}% power ({self.test}, by {self.analysis.upper()}), "
-            f"randomise {self.n_patients:,} patients: {arms}. Simulation error leaves a 95% "
-            f"interval of {self.lower:,} to {self.upper:,}, which more trials would narrow. In new "
-            f"trials of that size, the power was {self.power:.1%} (standard error "
-            f"{self.power_se:.1%})."
-        )
-
-    def __repr__(self) -> str:
-        lines = [self.statement, *self.table.attrs["notes"]]
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
 
 class TrialSimulator:
@@ -128,7 +95,7 @@ class TrialSimulator:
             0 if dropout is None else dropout, dropout_ratio, missed, [*plan.arms]
         )
         wishes = Wishes(
-            patients, entry or {}, covariates, outcome, worse, variation, own_dropout, plan.visits
+            patients, entry or {}, covariates, outcome, worse, variation, own_dropout, plan
         )
         setting = setting_for(model, wishes)
         self._conduct = Conduct(plan, setting, attrition, covariates, analyses)
@@ -140,8 +107,12 @@ class TrialSimulator:
 
         fitted = model._provenance() if hasattr(model, "_provenance") else {}
         self._converged = bool(fitted.get("converged", True))
-        adjusted = " and ".join(["the baseline", *covariates])
-        self.notes = [f"{plan.description} The analyses adjust for {adjusted}."]
+        adjusted = ", ".join(["the baseline", *covariates])
+        times = ", ".join(f"{visit:g}" for visit in plan.visits)
+        self.notes = [
+            f"{plan.description} Visits are at {times} after baseline, in the unit of "
+            f"{self.time!r}. The analyses adjust for {adjusted}."
+        ]
         if entry:
             self.notes.append(f"Entry criteria: {describe_criteria(entry)}.")
         self.notes.append(setting.recruitment.note)

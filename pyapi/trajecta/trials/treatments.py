@@ -37,8 +37,9 @@ class Symptomatic:
     unit
         ``"points"`` or ``"logit"``.
     from_score
-        Points are those gained by a patient with this score: by default, the baseline of the
-        model's reference patient. Nearer a bound, the same drug gains fewer.
+        Points are those gained by a patient with this score: nearer a bound, the same drug gains
+        fewer. By default they are the mean gain of a ``TrialSimulator``'s patients, and elsewhere
+        the gain from the baseline of the model's reference patient.
     """
 
     effect: float
@@ -118,6 +119,14 @@ class Treatment:
             return share
         half_life = next(value for value in (self.washout, washout, et50) if value is not None)
         return share * 0.5 ** (np.maximum(times - self.stop, 0) / np.maximum(half_life, 1e-100))
+
+    def relief(self, times: np.ndarray, usual_time: float) -> np.ndarray:
+        """Multiples of a ``Symptomatic`` drug's effect. ``usual_time`` is its default ``at``."""
+        drug = self.drug
+        assert isinstance(drug, Symptomatic)
+        ratio = 1.0 if self.dose is None else self.dose / drug.reference_dose
+        final = ratio**drug.dose_exponent * (1 + drug.et50 / (drug.at or usual_time))
+        return final * self.symptomatic_course(times, drug.et50, drug.washout)
 
 
 # The effects of a regimen's treatments add up. An empty one is placebo alone.

@@ -11,7 +11,9 @@ from trajecta.batch.analyses.trial_settings import Design, Progression
 from trajecta.batch.job import Job, Results
 from trajecta.batch.report import Bullets, Part, Section, number, picture, table
 from trajecta.errors import SettingError
-from trajecta.trials.simulator import SampleSize, TrialSimulator
+from trajecta.trials.beta.model import BetaProgression
+from trajecta.trials.simulator import TrialSimulator
+from trajecta.trials.sizing import SampleSize
 from trajecta.trials.treatments import Treatment
 
 TAKERS = (TrialSimulator,)
@@ -38,7 +40,7 @@ def run(
     if not sizes and power is None:
         raise SettingError("Give n_patients, such as [200, 400], or a wanted power, such as 0.8.")
     model = progression.model(job)
-    given = job.table if patients and len(job.table.columns) else None
+    given = _patients(job, model) if patients and len(job.table.columns) else None
     simulator = TrialSimulator(model, design.design, patients=given, **settings, **job.options)
     results = Results(
         f"Simulated trials of {simulator.outcome}.",
@@ -62,6 +64,17 @@ def run(
         results.add_table("estimates", estimates := model.summary())
         results.sections.append(Section("The fitted model", [table(estimates)]))
     return results
+
+
+def _patients(job: Job, model: Any) -> pd.DataFrame:
+    """A published or saved model has its own names for the columns that the file names."""
+    spec, table = getattr(model, "specification_", model), job.table
+    # Another model enters patients at their times, whose unit may differ. This one only sorts them.
+    for role in ("subject", "time") if isinstance(model, BetaProgression) else ("subject",):
+        own, theirs = getattr(job, role), getattr(spec, role, None)
+        if own in table and theirs and theirs not in table:
+            table = table.assign(**{theirs: table[own]})
+    return table
 
 
 def _add_size(results: Results, found: SampleSize) -> None:

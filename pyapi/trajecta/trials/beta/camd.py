@@ -10,8 +10,8 @@ from trajecta.cohort.design import Design
 from trajecta.cohort.formula import parse_formula
 from trajecta.errors import DataError
 from trajecta.trials.beta.parameters import Parameters
-from trajecta.trials.beta.population import Criteria, entry_range
 from trajecta.trials.beta.specification import REFERENCE_WEEKS, WEEKS_PER_YEAR, Specification, Terms
+from trajecta.trials.criteria import Criteria, admitted
 
 CITATION = (
     "Rogers JA et al. (2012). Combining patient-level and summary-level data for Alzheimer's "
@@ -96,11 +96,7 @@ class CamdPopulation:
 
     def draw(self, n: int, criteria: Criteria, rng: np.random.Generator) -> pd.DataFrame:
         rule, scale = criteria.get("mmse", _USUAL_MMSE), np.arange(31)
-        if isinstance(rule, set | frozenset):
-            allowed = scale[np.isin(scale, list(rule))]
-        else:
-            low, high = entry_range("mmse", rule)
-            allowed = scale[(scale >= low) & (scale <= high)]
+        allowed = scale[admitted(pd.DataFrame({"mmse": scale}), {"mmse": rule})]
         if not allowed.size:
             raise DataError(f"No MMSE meets {rule!r}. It is a whole number from 0 to 30.", "mmse")
         alleles = rng.choice(3, n, p=_ALLELE_SHARES / _ALLELE_SHARES.sum())

@@ -19,7 +19,7 @@ from trajecta.trials.beta.posterior import Posterior
 from trajecta.trials.beta.problem import Layout, assemble, drug_places, vectors
 from trajecta.trials.beta.reading import Cohort, labels_of, read_cohort
 from trajecta.trials.beta.sampler import Surface
-from trajecta.trials.beta.simulation import draw_scores
+from trajecta.trials.beta.simulation import draw_dropout, draw_scores
 from trajecta.trials.beta.specification import Specification
 
 _PERCENTILES = (10, 50, 90)
@@ -142,10 +142,8 @@ def dropout_table(
         staying = np.r_[1, curve.surv_prob][np.searchsorted(curve.surv_times, times, "right")]
         left = np.zeros((len(next(iter(studies.values()))), times.size))
         for label, draws in studies.items():
-            hazard = np.exp(draws.dropout @ terms[own & (cohort.study == label)].T)
-            leaves = (rng.exponential(size=hazard.shape) / hazard) ** (
-                1 / draws.dropout_shape[:, None]
-            )
+            log_hazard = draws.dropout @ terms[own & (cohort.study == label)].T
+            leaves = draw_dropout(log_hazard, draws.dropout_shape[:, None], rng)
             left += np.column_stack([(leaves <= time).sum(axis=1) for time in times])
         place = pd.DataFrame({"group": group, "time": times, "n": own.sum()})
         tables.append(

@@ -24,10 +24,7 @@ def regimen_course(
         if isinstance(drug, DiseaseModifying):
             saved += drug.share * treatment.time_on(times)
         elif isinstance(drug, Symptomatic):
-            ratio = 1.0 if dose is None else dose / drug.reference_dose
-            final = _logits(spec, drug) * (1 + drug.et50 / (drug.at or spec.reference_time))
-            share = treatment.symptomatic_course(times, drug.et50, drug.washout)
-            benefit += ratio**drug.dose_exponent * final * share
+            benefit += _logits(spec, drug) * treatment.relief(times, spec.reference_time)
         else:
             ratio, et50 = dose_ratio(spec, place, dose), draws.et50[:, [place]]
             final = draws.effect[:, [place]] * (1 + et50 / spec.reference_time)

@@ -56,10 +56,13 @@ def read_literature(names: Columns, table: pd.DataFrame) -> Literature:
     require_columns(table, given, _ROLE)
     full = table.assign(**{name: np.nan for name in (names.outcome, CHANGE) if name not in given})
     study, time = study_labels(names, table), numeric_column(table[names.time])
-    score, change = read_scores(names, full[names.outcome]), numeric_column(full[CHANGE])
+    hint = f"Changes from baseline go in a column {CHANGE!r}. "
+    score, change = read_scores(names, full[names.outcome], hint), numeric_column(full[CHANGE])
     size, is_change = numeric_column(table[SIZE]), np.isnan(score)
     used = ~is_change | (~np.isnan(change) & (time != 0))
     refuse(full[CHANGE], abs(change) > names.span, "change(s) beyond the scale", "Correct them.")
+    at_zero = (score == 0) & np.isin(score, names.bounds) & (time == 0)
+    refuse(full[names.outcome], at_zero, "baseline mean(s) of exactly 0", hint.strip())
     remedy = f"Put the baseline mean under {names.outcome!r}."
     refuse(full[CHANGE], (time == 0) & (abs(change) > 0), "change(s) at time 0", remedy)
     refuse(table[names.time], np.isnan(time), "gap(s)", "Give each mean its time.")

@@ -21,13 +21,14 @@ from trajecta.inference.summary import Summary, summarise_draws
 from trajecta.settings import require_count, require_jobs, require_level
 from trajecta.trials.beta import camd, checks, fitting, forecast, notes, points, simulation
 from trajecta.trials.beta.checks import PredictiveCheck
-from trajecta.trials.beta.population import Criteria, Moments, Population, recruit
+from trajecta.trials.beta.population import Moments, Population, recruit
 from trajecta.trials.beta.posterior import Posterior
 from trajecta.trials.beta.priors import BetaPriors
 from trajecta.trials.beta.reading import labels_of, study_labels
 from trajecta.trials.beta.simulation import SimulatedTrials, Variation
 from trajecta.trials.beta.specification import Specification
 from trajecta.trials.beta.training import Training, prepare
+from trajecta.trials.criteria import Criteria
 from trajecta.trials.treatments import Regimen, as_regimen
 
 Result = TypeVar("Result")
@@ -43,7 +44,9 @@ class BetaProgression(Forecaster, BaseEstimator):
     Parameters
     ----------
     outcome, bounds, higher_is_worse
-        The score's column, its least and greatest possible values, and its direction.
+        The score's column, its least and greatest possible values, and its direction. A column
+        with ``adas`` in its name needs neither: it runs from 0 to 70, and higher is worse. Any
+        other needs its bounds, and its direction unless patients' scores rise on average.
     baseline, slope
         Terms such as ``"mmse + C(site)"``, or ``"1"`` for none. By default, those of the paper's
         that the table has: ``mmse``; and ``mmse``, ``age``, ``apoe4`` and ``female``.
@@ -92,8 +95,8 @@ class BetaProgression(Forecaster, BaseEstimator):
         self,
         outcome: str = "adas_cog",
         *,
-        bounds: tuple[float, float] = (0, 70),
-        higher_is_worse: bool = True,
+        bounds: tuple[float, float] | None = None,
+        higher_is_worse: bool | None = None,
         baseline: str | None = None,
         slope: str | None = None,
         subject: str = "id",
@@ -271,6 +274,8 @@ class BetaProgression(Forecaster, BaseEstimator):
         :meth:`simulate_trials`.
         """
         spec, at = self._fitted(), simulation.read_schedule(times)
+        if dropout and not spec.dropout:
+            raise SettingError("This model has no dropout to simulate. Refit it with dropout_time.")
         arm, regimens = simulation.read_patients(spec, patients, regimen)
         trial = self.simulate_trials(
             *(patients, np.zeros_like(arm), arm, regimens, at, variation, random_state),
@@ -399,7 +404,7 @@ class BetaProgression(Forecaster, BaseEstimator):
     def from_state(cls, state: dict[str, Any]) -> Self:
         settings = dict(state["settings"])
         settings |= {n: kind(**settings[n]) for n, kind in _SETTING_CLASSES.items() if settings[n]}
-        settings["bounds"] = tuple(settings["bounds"])
+        settings["bounds"] = settings["bounds"] and tuple(settings["bounds"])
         model = cls(**settings)
         for name in _SAVED:
             setattr(model, name, state[name])

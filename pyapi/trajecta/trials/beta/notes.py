@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from trajecta.cohort.columns import shown
 from trajecta.errors import ConvergenceWarning, TrajectaWarning
 from trajecta.inference.mcmc import Run
+from trajecta.trials.beta.literature import CHANGE
 from trajecta.trials.beta.reading import Cohort
 from trajecta.trials.beta.specification import Specification
 from trajecta.trials.beta.training import Training
@@ -52,9 +54,29 @@ def reference_doses(spec: Specification) -> list[str]:
     ]
 
 
+def _unlike_patients(training: Training) -> list[str]:
+    """Changes given as scores, or another version of the scale, would distort every estimate."""
+    arms, (low, high) = training.literature, np.percentile(training.cohort.score, [1, 99])
+    if not arms or not (far := ~arms.is_change & ((arms.value < low) | (arms.value > high))).any():
+        return []
+    row = arms.table.index[arms.rows[far].min()]
+    note = (
+        f"{far.sum()} published mean(s), as in row {shown(row)}, "
+        f"lie outside {low:.3g} to {high:.3g}, which holds 98% of single patients' scores. Check "
+        f"that they are on the same scale, and that changes are in a column {CHANGE!r}."
+    )
+    warnings.warn(note, TrajectaWarning, stacklevel=4)
+    return [note]
+
+
 def of_data(training: Training, unreported: dict[str, int]) -> list[str]:
     spec, cohort, literature = training.specification, training.cohort, training.literature
     notes = [*left_out(cohort), reference_patient(spec), *reference_doses(spec)]
+    notes.append(
+        f"{spec.outcome} runs from {spec.bounds[0]:g} to {spec.bounds[1]:g}, and "
+        f"{'higher' if spec.higher_is_worse else 'lower'} is worse."
+    )
+    notes += _unlike_patients(training)
     notes.append(f"Terms: {'; '.join(part.design.formula.text for part in spec.parts)}.")
     if count := int(np.isin(cohort.score, spec.bounds).sum()):
         notes.append(f"{count} score(s) at a bound were moved {spec.margin:.3g} inside it.")

@@ -1,8 +1,6 @@
 """Distributions of covariates, from which virtual patients are drawn. They hold no patient rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -10,8 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from trajecta.errors import DataError
+from trajecta.trials.criteria import Criteria, admitted
 
-Criteria = Mapping[str, Any]
 _FEW_VALUES = 6
 _RAREST = 1e-3  # share of the population that entry criteria must admit
 
@@ -59,7 +57,8 @@ def _normal_scores(column: pd.Series) -> np.ndarray:
 
 def _margin(column: pd.Series) -> dict[str, Any]:
     shares = column.value_counts(normalize=True).sort_index()
-    if column.dtype == "category" or len(shares) <= _FEW_VALUES:
+    # Among a handful of patients, even their exact ages are few values.
+    if column.dtype == "category" or len(shares) <= min(_FEW_VALUES, max(2, len(column) / 3)):
         return {"values": shares.index.tolist(), "shares": shares.to_numpy()}
     sd, whole = column.std(ddof=0), bool((column % 1 == 0).all())
     grid = 10 ** np.floor(np.log10(sd))
@@ -80,31 +79,6 @@ def _values(margin: dict[str, Any], latent: np.ndarray) -> np.ndarray:
     return values.round() if margin["whole"] else values
 
 
-def entry_range(name: str, rule: Any) -> tuple[float, float]:
-    ends = [rule, rule] if isinstance(rule, Real) else rule
-    if not (
-        isinstance(ends, list | tuple)
-        and len(ends) == 2
-        and all(end is None or isinstance(end, Real) for end in ends)
-    ):
-        raise DataError(
-            f"The criterion for {name!r} must be a value, a set of values, or a range such as "
-            f"(16, 26) or (65, None), not {rule!r}."
-        )
-    low, high = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
-    if not low <= high:
-        raise DataError(f"The range {rule!r} for {name!r} is empty. Put the lower end first.")
-    return low, high
-
-
-def _meets(column: pd.Series, rule: Any) -> np.ndarray:
-    if isinstance(rule, set | frozenset):
-        return column.isin(rule).to_numpy()
-    if not pd.api.types.is_numeric_dtype(column):
-        return column.isin(rule if isinstance(rule, list | tuple) else [rule]).to_numpy()
-    return column.between(*entry_range(str(column.name), rule)).to_numpy()
-
-
 def recruit(
     population: Population, n: int, criteria: Criteria, rng: np.random.Generator
 ) -> pd.DataFrame:
@@ -112,13 +86,12 @@ def recruit(
     while found < n:
         wanted = 1.1 * (n - found) * (screened + 1) / (found + 1)
         candidates = population.draw(int(np.clip(wanted, 1000, 1e6)), criteria, rng)
-        eligible = np.ones(len(candidates), dtype=bool)
-        for name, rule in criteria.items():
+        for name in criteria:
             if name not in candidates:
                 raise DataError(
                     f"There is no covariate {name!r} to select on. Use {list(candidates)}.", name
                 )
-            eligible &= _meets(candidates[name], rule)
+        eligible = admitted(candidates, criteria)
         parts.append(candidates[eligible])
         found, screened = found + int(eligible.sum()), screened + len(candidates)
         if screened > 20 / _RAREST and found < _RAREST * screened:

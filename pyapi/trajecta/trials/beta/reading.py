@@ -12,13 +12,13 @@ from trajecta.cohort.columns import (
     numeric_column,
     refuse,
     require_columns,
-    subject_codes,
 )
 from trajecta.cohort.covariates import read_covariates
 from trajecta.cohort.design import level_label
 from trajecta.cohort.ordering import canonical_order
 from trajecta.errors import DataError
 from trajecta.trials.beta.specification import Columns
+from trajecta.trials.recruitment import patient_codes
 
 ONE_STUDY = "all patients"
 _NO_DRUG = {"", "placebo", "pbo", "sham", "vehicle", "none", "no", "control", "untreated"}
@@ -56,9 +56,9 @@ def study_labels(names: Columns, table: pd.DataFrame) -> np.ndarray:
     return labels_of(table[names.study])
 
 
-def read_scores(names: Columns, column: pd.Series) -> np.ndarray:
+def read_scores(names: Columns, column: pd.Series, hint: str = "") -> np.ndarray:
     scores, (low, high) = numeric_column(column), names.bounds
-    remedy = f"Correct them, or set bounds to the scale's range. {LIST_CODES}"
+    remedy = f"{hint}Correct them, or set bounds to the scale's range. {LIST_CODES}"
     refuse(
         column, (scores < low) | (scores > high), f"score(s) outside {low:g} to {high:g}", remedy
     )
@@ -145,10 +145,7 @@ def read_cohort(names: Columns, visits: pd.DataFrame) -> Cohort:
     if not len(visits):
         raise DataError("The table of visits is empty. Give one row per visit.")
     study = study_labels(names, visits)
-    # Studies number their patients separately, so one ID in two studies is two people.
-    unit = pd.factorize(
-        subject_codes(visits[names.subject]) * len(visits) + pd.factorize(study)[0]
-    )[0]
+    unit = patient_codes(visits[names.subject], study)
     time, score = numeric_column(visits[names.time]), read_scores(names, visits[names.outcome])
     given = read_covariates(visits, names.levels)
     # Rows at one time are taken in the order of their values.

@@ -49,6 +49,11 @@ def draw_scores(
     return np.minimum(scores, spec.bounds[1])  # rounding
 
 
+def draw_dropout(log_hazard: np.ndarray, shape: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Weibull times of leaving."""
+    return (rng.exponential(size=log_hazard.shape) / np.exp(log_hazard)) ** (1 / shape)
+
+
 def simulate_trials(
     spec: Specification,
     studies: Parameters,
@@ -78,8 +83,8 @@ def simulate_trials(
     if dropout and spec.dropout:
         at_entry = np.array([_drug_at_entry(spec, regimen) for regimen in regimens])
         terms = spec.dropout_matrix(covariates, at_entry[arm])
-        hazard = np.exp(np.einsum("ij,ij->i", terms, studies.dropout[trial]))
-        leaves = (rng.exponential(size=len(trial)) / hazard) ** (1 / studies.dropout_shape[trial])
+        log_hazard = np.einsum("ij,ij->i", terms, studies.dropout[trial])
+        leaves = draw_dropout(log_hazard, studies.dropout_shape[trial], rng)
     return SimulatedTrials(scores, expected, control, leaves)
 
 

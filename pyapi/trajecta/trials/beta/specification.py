@@ -78,6 +78,7 @@ class Specification(Columns):
     several_studies: bool
     reference_score: float  # the baseline at which a benefit in points is stated
     limits: dict[str, Any] = field(default_factory=dict)  # by covariate, its possible range
+    last_time: float | None = None  # of the data, if known
 
     @property
     def better(self) -> float:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _PER_YEAR = {"day": 7 * WEEKS_PER_YEAR, "week": WEEKS_PER_YEAR, "month": 12, "year": 1}
 _LEAST_PATIENTS, _MAX_STUDIES = 5, 2000
+_ADAS_BOUNDS = (0, 70)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ def prepare(model: "BetaProgression", visits: pd.DataFrame, summaries: Any) -> T
     dosing = pd.concat([cohort.dosing, *([literature.dosing] if literature else [])])
     spec = Specification(
         **{field.name: getattr(names, field.name) for field in fields(names)},
-        higher_is_worse=bool(model.higher_is_worse),
+        higher_is_worse=_higher_is_worse(model, cohort),
         per_year=per_year,
         reference_time=_positive("reference_time", reference_time),
         baseline=terms["baseline"],
@@ -98,6 +99,7 @@ def prepare(model: "BetaProgression", visits: pd.DataFrame, summaries: Any) -> T
         **_drugs(model, dosing[dosing["drug"] != ""]),
         several_studies=len(studies) > 1,
         reference_score=np.nan,
+        last_time=float(np.r_[cohort.time, literature.time if literature else []].max()),
     )
     return Training(spec, cohort, literature, studies)
 
@@ -108,8 +110,30 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def _is_adas(model: "BetaProgression") -> bool:
+    return "adas" in str(model.outcome).casefold()
+
+
+def _higher_is_worse(model: "BetaProgression", cohort: Cohort) -> bool:
+    """Falling scores may be a decline or a response to treatment, so the user must say which."""
+    if model.higher_is_worse is not None:
+        return bool(model.higher_is_worse)
+    usual_time = pd.Series(cohort.time).groupby(cohort.patient).transform("mean").to_numpy()
+    if not _is_adas(model) and (cohort.time - usual_time) @ cohort.score <= 0:
+        raise SettingError(
+            f"Patients' {model.outcome!r} falls over time. Set higher_is_worse=False if that is a "
+            "decline, as in the MMSE, or higher_is_worse=True if it is an improvement."
+        )
+    return True
+
+
 def _columns(model: "BetaProgression", levels: dict[str, list[Any] | None]) -> Columns:
-    bounds = list(np.ravel(model.bounds))
+    if model.bounds is None and not _is_adas(model):
+        raise SettingError(
+            f"Set bounds to the least and greatest possible {model.outcome!r}, such as (0, 30). "
+            f"Those of ADAS-cog are {_ADAS_BOUNDS}."
+        )
+    bounds = list(np.ravel(_ADAS_BOUNDS if model.bounds is None else model.bounds))
     if not (len(bounds) == 2 and all(isinstance(b, Real) and math.isfinite(b) for b in bounds)):
         raise SettingError(f"bounds must be two numbers, such as (0, 70), not {model.bounds!r}.")
     low, high = map(float, bounds)
@@ -175,7 +199,10 @@ def _require_enough(names: Columns, cohort: Cohort) -> None:
         )
     if np.ptp(cohort.score) == 0:
         raise DataError(f"Column {names.outcome!r} is constant. Check it.", names.outcome)
-    if cohort.time.min() > np.ptp(cohort.time) or cohort.time.max() <= 0:
+    times = pd.Series(cohort.time).groupby(cohort.patient)
+    first, lengths = times.min(), times.max() - times.min()
+    late = first.min() > np.ptp(cohort.time) or first.median() > 2 * lengths.max()  # as with age
+    if late or cohort.time.max() <= 0:
         raise DataError(
             f"Column {names.time!r} runs from {cohort.time.min():g} to {cohort.time.max():g}. "
             "Count time from each patient's baseline (the step time_since_baseline).",
