@@ -118,13 +118,16 @@ def require_covariates(visits: Visits, ids: pd.Series, names: list[str], motion:
 
 def describe_filling(visits: Visits, names: list[str], motion: Motion) -> np.ndarray:
     """For each row, a sentence on which of these covariates were not given."""
-    patterns, which = np.unique(visits.filled[names].to_numpy(bool), axis=0, return_inverse=True)
+    flags = visits.filled[names].to_numpy(bool)
+    which = np.zeros(len(flags), int)
+    for column in flags.T:  # much quicker than np.unique along an axis
+        which = pd.factorize(2 * which + column)[0]
     sentences = []
-    for pattern in patterns:
+    for pattern in flags[np.unique(which, return_index=True)[1]]:
         filled = [name for name, was_filled in zip(names, pattern, strict=True) if was_filled]
         kinds = {
             "Carried forward": [name for name in filled if name not in motion.rates],
             "Advanced with time": [name for name in filled if name in motion.rates],
         }
         sentences.append("".join(f"{kind}: {', '.join(v)}. " for kind, v in kinds.items() if v))
-    return np.array(sentences, dtype=object)[which.ravel()]
+    return np.array(sentences, dtype=object)[which]
