@@ -1,8 +1,9 @@
 """What compiled kernels share: their options, vectorisable functions, and calls by address."""
 
+import gc
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import cfunc, njit, types
-from numba.extending import intrinsic, register_jitable
+from numba.core import cgutils, event
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_jitable,
+    register_model,
+)
 
 # NaN keeps its meaning: a move that produces one is rejected.
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
@@ -18,7 +28,31 @@ _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "erro
 _OPTIONS: dict[str, Any] = _ARITHMETIC | {"_nrt": False, "no_cfunc_wrapper": True}
 inner = register_jitable(**_OPTIONS)
 scalar = register_jitable(forceinline=True, **_OPTIONS)
+# These two save compilation. numba compiles an ``inner`` again if an entry also calls it, and
+# optimises all that it calls, so one with a single caller is best written into that.
+shared = njit(no_cpython_wrapper=True, **_OPTIONS)
+inlined = njit(inline="always")
 entry = njit(cache=True, nogil=True, **_OPTIONS)
+
+
+class _PauseCollector(event.Listener):
+    """Garbage collection would take a tenth of the time that our kernels need to compile."""
+
+    paused_for = None
+
+    def on_start(self, started: event.Event) -> None:
+        dispatcher = started.data["dispatcher"]
+        if gc.isenabled() and str(dispatcher.py_func.__module__).startswith("trajecta."):
+            self.paused_for = dispatcher
+            gc.disable()
+
+    def on_end(self, ended: event.Event) -> None:
+        if ended.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+event.register("numba:compile", _PauseCollector())
 
 
 def edition_of(folder: Path) -> int:
@@ -28,11 +62,83 @@ def edition_of(folder: Path) -> int:
     return int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
 
+# numba passes a named tuple as all the fields of all its arrays, which are hundreds of arguments,
+# and it optimises a function again within each function above it. Both make compilation slow.
+
+
+class _Reference(types.Type):
+    def __init__(self, target: types.BaseNamedTuple) -> None:
+        self.target = target
+        super().__init__(f"Reference({target})")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return self.target.instance_class.__name__, ()
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Reference) -> None:
+        super().__init__(manager, kind, manager[kind.target].get_value_type().as_pointer())
+
+
+@infer_getattr
+class _FieldType(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> types.Type:
+        return kind.target[kind.target.fields.index(name)]
+
+
+@lower_getattr_generic(_Reference)
+def _field(context: Any, builder: Any, kind: _Reference, value: Any, name: str) -> Any:
+    for attribute in ("noinline", "optsize", "minsize"):
+        builder.function.attributes.add(attribute)
+    return builder.load(cgutils.gep_inbounds(builder, value, 0, kind.target.fields.index(name)))
+
+
+def _by_reference(typing: Any, fields: Any) -> Any:
+    """Stand for a named tuple, or None, until the calling function returns.
+
+    A function that reads a field is compiled for size, and its loops are not vectorised. Long
+    loops belong in functions that take only arrays and numbers.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if fields == types.none:
+            return arguments[0]
+        return cgutils.alloca_once_value(builder, arguments[0])
+
+    return (fields if fields == types.none else _Reference(fields))(fields), generate
+
+
+by_reference: Any = intrinsic(_by_reference)
+
+
 # The C library's functions would keep loops from being vectorised.
 
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / n for n in range(19, 0, -2))
-_STIRLING_SERIES = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+
+Series = tuple[tuple[float, float], ...]
+
+
+def series(terms: Iterable[float]) -> Series:
+    """An even number of coefficients, lowest power first, as ``polynomial`` takes them."""
+    values = [float(term) for term in terms]
+    return tuple(zip(values[::2], values[1::2], strict=True))[::-1]
+
+
+@scalar
+def polynomial(pairs: Series, x: float) -> float:
+    """Horner's rule in two halves, which the processor works on at once."""
+    even = odd = 0.0
+    for pair in pairs:
+        even, odd = even * (x * x) + pair[0], odd * (x * x) + pair[1]
+    return even + x * odd
+
+
+_EXP_SERIES = series(1 / math.factorial(n) for n in range(14))
+_ATANH_SERIES = series(2 / n for n in range(1, 20, 2))
+_STIRLING_SERIES = series([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
@@ -40,19 +146,13 @@ _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 def exp(x: float) -> float:
     x = min(max(x, -700.0), 700.0)
     power = np.rint(x * (1 / math.log(2)))
-    rest = x - power * math.log(2)
-    total = 0.0
-    for term in _EXP_SERIES:
-        total = total * rest + term
+    total = polynomial(_EXP_SERIES, x - power * math.log(2))
     return total * np.int64((np.int64(power) + 1023) << 52).view(np.float64)
 
 
 @scalar
 def _twice_atanh(ratio: float) -> float:
-    total = 0.0
-    for term in _ATANH_SERIES:
-        total = total * (ratio * ratio) + term
-    return total * ratio
+    return ratio * polynomial(_ATANH_SERIES, ratio * ratio)
 
 
 @scalar
@@ -73,13 +173,19 @@ def log(x: float) -> float:
 
 
 @scalar
+def softplus_sum(a: float, b: float) -> float:
+    """With one logarithm for both. Its error is absolute: a sum under 1e-16 is lost."""
+    product = (1.0 + exp(-min(abs(a), 100.0))) * (1.0 + exp(-min(abs(b), 100.0)))
+    return max(a, 0.0) + max(b, 0.0) + log(product)
+
+
+@scalar
 def log_gamma(x: float) -> float:
     """Of a positive number, by Stirling's series eight steps further on."""
     steps = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6) * (x + 7)
-    z, total = x + 8.0, 0.0
+    z = x + 8.0
     inverse = 1.0 / z
-    for term in _STIRLING_SERIES:
-        total = total * (inverse * inverse) + term
+    total = polynomial(_STIRLING_SERIES, inverse * inverse)
     return (z - 0.5) * log(z) - z + 0.5 * math.log(2 * math.pi) + total * inverse - log(steps)
 
 

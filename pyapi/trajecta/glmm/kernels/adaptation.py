@@ -2,12 +2,17 @@
 
 import math
 
-from trajecta.glmm.kernels.algebra import add_product, clear, dot, set_scaled, solve_each_transposed
-from trajecta.glmm.kernels.hazard import set_log_hazard
+from trajecta.glmm.kernels.algebra import (
+    add_product,
+    dot,
+    scale,
+    solve_each_transposed,
+)
+from trajecta.glmm.kernels.hazard import set_log_hazard, to_residuals
 from trajecta.glmm.kernels.layout import TUNED, Data, Event, State
 from trajecta.glmm.kernels.likelihood import row_derivatives
-from trajecta.glmm.kernels.working import add_whitened_mean
-from trajecta.inference.compiled import exp, inner
+from trajecta.glmm.kernels.working import whitened_mean
+from trajecta.inference.compiled import inner
 
 REACH = 3.0  # of a Newton step, where the likelihood is nearly straight
 
@@ -27,13 +32,13 @@ def adapt(d: Data, s: State, e: Event | None, share: float) -> None:
                 s.pull[j] = slope + s.weight[j] * s.mean_eta[j]
     if e is not None:
         for r in range(e.tilt.shape[0]):
-            set_scaled(e.tilt[r], 1.0 - share, e.tilt[r])
-        set_scaled(e.coefficient_tilt, 1.0 - share, e.coefficient_tilt)
+            scale(e.tilt[r], 1.0 - share)
+        scale(e.coefficient_tilt, 1.0 - share)
         for g in range(e.base.shape[0]):
             set_log_hazard(d, e, s.coefficients, s.effects, g)
             residual = e.log_hazard
-            for i in range(residual.size):
-                residual[i] = share * (e.happened[g, i] - e.exposure[g, i] * exp(residual[i]))
+            to_residuals(residual, e.happened[g], e.exposure[g])
+            scale(residual, share)
             for r in range(e.tilt.shape[0]):
                 add_product(e.tilt[r], residual, e.load[r, g])
             for link in range(e.link_outcome.size):
@@ -50,9 +55,7 @@ def mend_misfits(d: Data, s: State) -> bool:
 
     An outlying patient's mode can move a long way from one population draw to the next.
     """
-    for r in range(s.proposal.shape[0]):
-        clear(s.proposal[r])
-        add_whitened_mean(d, s, r, s.coefficients, s.proposal[r])
+    whitened_mean(d, s, s.proposal)
     solve_each_transposed(s.cholesky, s.proposal)
     mended = False
     for k in range(d.kind.size):

@@ -69,15 +69,30 @@ def set_log_hazard(d: Data, e: Event, coefficients: ndarray, effects: ndarray, g
 
 
 @inner
+def _add_node(out: ndarray, eta: ndarray, happened: ndarray, exposure: ndarray) -> None:
+    for i in range(out.size):
+        out[i] += happened[i] * eta[i] - exposure[i] * exp(eta[i])
+
+
+@inner
 def event_log_likelihood(
     d: Data, e: Event, coefficients: ndarray, effects: ndarray, out: ndarray
 ) -> None:
     clear(out)
     for g in range(e.base.shape[0]):
         set_log_hazard(d, e, coefficients, effects, g)
-        happened, exposure, eta = e.happened[g], e.exposure[g], e.log_hazard
-        for i in range(out.size):
-            out[i] += happened[i] * eta[i] - exposure[i] * exp(eta[i])
+        _add_node(out, e.log_hazard, e.happened[g], e.exposure[g])
+
+
+@inner
+def to_residuals(eta: ndarray, happened: ndarray, exposure: ndarray) -> float:
+    """Replace log hazards by events less expected events. Return the log-likelihood."""
+    result = 0.0
+    for i in range(eta.size):
+        expected = exposure[i] * exp(eta[i])
+        result += happened[i] * eta[i] - expected
+        eta[i] = happened[i] - expected
+    return result
 
 
 @inner
@@ -89,11 +104,7 @@ def _log_posterior(e: Event, hazard: ndarray, gradient: ndarray) -> float:
         result += 0.5 * gradient[a] * (hazard[a] - e.prior_mean[a])
     for g in range(e.base.shape[0]):
         _combine(e, hazard, g, eta)
-        happened, exposure = e.happened[g], e.exposure[g]
-        for i in range(eta.size):
-            expected = exposure[i] * exp(eta[i])
-            result += happened[i] * eta[i] - expected
-            eta[i] = happened[i] - expected
+        result += to_residuals(eta, e.happened[g], e.exposure[g])
         for a in range(hazard.size):
             gradient[a] += dot(eta, e.design[a, g] if a < n_columns else e.links[a - n_columns, g])
     solve(e.root, gradient, hazard.size)

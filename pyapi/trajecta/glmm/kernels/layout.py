@@ -8,6 +8,7 @@ from numpy import ndarray
 GAUSSIAN, POLYA_GAMMA, TUNED = range(3)
 
 ROW_TILE = 1024  # rows whose design stays in cache while its cross-products are taken
+LANES = 8  # numbers in the widest vector instruction
 SUBJECT_TILE = 256  # subjects whose whitened columns fit in the fastest cache together
 
 
@@ -46,6 +47,7 @@ class State(NamedTuple):
     effects: ndarray  # (effect, subject), with mean zero over all classes
     # From the mean of the class in hand, and 0 for other subjects. With one class, the same array.
     deviations: ndarray
+    mask: ndarray  # 1 for the subjects of the class in hand, else 0
     precision: ndarray  # (class, effect, effect)
     noise_precision: ndarray  # per outcome; 1 unless Gaussian
     shape: ndarray  # the families' own parameters
@@ -59,14 +61,18 @@ class State(NamedTuple):
     # Weighted cross-products. The last column holds those with the working response.
     xwx: ndarray  # (coefficient, column + 1)
     zwx: ndarray  # (effect, column + 1, subject)
+    squares: ndarray  # per Gaussian outcome, the sum of its squared responses
+    own_pull: ndarray  # (effect, subject): zwx's last column, less the fixed part
+    other_pull: ndarray  # (effect, subject): from the class's mean and the event
     cholesky: ndarray  # (effect, effect, subject), with reciprocals on the diagonal
-    whitened: ndarray  # (effect, coefficient + 1, subject): zwx solved against that factor
     white: ndarray  # (effect, subject): the effects, standardised by their working posterior
     # Scratch
     proposal: ndarray  # (effect, subject)
     proposed_excess: ndarray
     by_row: ndarray  # (3, row)
-    waiting: ndarray  # rows that still need a weight
+    waiting: ndarray  # a tile's rows that still need a weight
+    by_waiting: ndarray  # (2, row of a tile)
+    whitened: ndarray  # (effect, 1 + coefficient, subject of a tile): zwx solved against cholesky
     by_subject: ndarray  # (5, subject)
     matrices: ndarray  # (2, size, size)
     vectors: ndarray  # (4, size)
@@ -76,7 +82,6 @@ class Mixture(NamedTuple):
     member: ndarray  # each subject's class
     weights: ndarray
     means: ndarray  # (class, effect), about the coefficients
-    mask: ndarray  # 1 for the subjects of the class in hand, else 0
     # Scratch
     before: ndarray  # like member
     by_class: ndarray

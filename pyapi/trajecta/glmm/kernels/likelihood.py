@@ -3,26 +3,32 @@
 A move that is reversible under the working model is accepted on its gain in excess.
 """
 
+from typing import Any
+
+import numpy as np
 from numpy import ndarray
 
 from trajecta.glmm.kernels.algebra import (
     add_by_subject,
     add_scaled,
+    add_to_rows,
     clear,
     dot,
     set_scaled,
     shift,
     subtract_product,
+    take_where,
+    total_gain,
 )
 from trajecta.glmm.kernels.hazard import event_log_likelihood
 from trajecta.glmm.kernels.layout import TUNED, Data, Event, State
-from trajecta.inference.compiled import call_likelihood, inner
+from trajecta.inference.compiled import call_likelihood, inner, shared
 
-EVERY_OUTCOME = -1
+EVERY_OUTCOME: Any = np.int64(-1)  # a plain constant would get its own compiled copy of excess
 STEP = 1e-3  # of finite differences
 
 
-@inner
+@shared
 def predict(d: Data, s: State, k: int, coefficients: ndarray, effects: ndarray) -> None:
     """Fill in outcome k's part of the linear predictor."""
     lo, hi = d.row_start[k], d.row_start[k + 1]
@@ -32,9 +38,7 @@ def predict(d: Data, s: State, k: int, coefficients: ndarray, effects: ndarray) 
         if coefficients[first + a] != 0:
             add_scaled(eta, coefficients[first + a], d.design[a, lo:hi])
     for r in range(d.effect_start[k], d.effect_start[k + 1]):
-        z, effect = d.design[d.effect_column[r], lo:hi], effects[r]
-        for j in range(eta.size):
-            eta[j] += z[j] * effect[subject[j]]
+        add_to_rows(eta, d.design[d.effect_column[r], lo:hi], subject, effects[r])
 
 
 @inner
@@ -48,6 +52,13 @@ def row_log_likelihood(
 
 
 @inner
+def _differences(below: ndarray, at: ndarray, above: ndarray) -> None:
+    for j in range(at.size):
+        slope, curvature = above[j] - below[j], 2 * at[j] - above[j] - below[j]
+        below[j], at[j] = slope / (2 * STEP), max(1e-6, curvature / (STEP * STEP))
+
+
+@inner
 def row_derivatives(d: Data, s: State, k: int, effects: ndarray) -> None:
     """Put the slope and curvature of outcome k's log-likelihood first in ``s.by_row``."""
     lo, hi = d.row_start[k], d.row_start[k + 1]
@@ -58,10 +69,7 @@ def row_derivatives(d: Data, s: State, k: int, effects: ndarray) -> None:
         shift(eta, STEP)
         row_log_likelihood(d, k, eta, s.shape, False, s.by_row[place, lo:hi])
     shift(eta, -STEP)
-    for j in range(lo, hi):
-        below, at, above = s.by_row[0, j], s.by_row[1, j], s.by_row[2, j]
-        s.by_row[0, j] = (above - below) / (2 * STEP)
-        s.by_row[1, j] = max(1e-6, (2 * at - above - below) / STEP**2)
+    _differences(s.by_row[0, lo:hi], s.by_row[1, lo:hi], s.by_row[2, lo:hi])
 
 
 @inner
@@ -71,6 +79,12 @@ def _can_change(d: Data, k: int, only: int) -> bool:
 
 
 @inner
+def _subtract_working(out: ndarray, eta: ndarray, pull: ndarray, weight: ndarray) -> None:
+    for j in range(eta.size):
+        out[j] -= eta[j] * (pull[j] - 0.5 * weight[j] * eta[j])
+
+
+@shared
 def excess(
     d: Data,
     s: State,
@@ -85,10 +99,8 @@ def excess(
             lo, hi = d.row_start[k], d.row_start[k + 1]
             predict(d, s, k, coefficients, effects)
             eta, rows = s.eta[lo:hi], s.by_row[0, lo:hi]
-            weight, pull = s.weight[lo:hi], s.pull[lo:hi]
             row_log_likelihood(d, k, eta, s.shape, False, rows)
-            for j in range(eta.size):
-                rows[j] -= eta[j] * (pull[j] - 0.5 * weight[j] * eta[j])
+            _subtract_working(rows, eta, s.pull[lo:hi], s.weight[lo:hi])
             clear(out[k])
             add_by_subject(out[k], d.subject[lo:hi], rows)
     if e is not None:
@@ -107,9 +119,7 @@ def accept_excess(
     gain = 0.0
     for k in range(s.excess.shape[0]):
         if _can_change(d, k, only):
-            new, old = s.proposed_excess[k], s.excess[k]
-            for i in range(new.size):
-                gain += new[i] - old[i]
+            gain += total_gain(s.proposed_excess[k], s.excess[k])
     for k in range(s.excess.shape[0] if gain > threshold else 0):
         if _can_change(d, k, only):
             set_scaled(s.excess[k], 1.0, s.proposed_excess[k])
@@ -122,21 +132,14 @@ def add_excess_gains(d: Data, s: State, e: Event | None, out: ndarray) -> None:
     excess(d, s, e, EVERY_OUTCOME, s.coefficients, s.proposal, s.proposed_excess)
     for k in range(s.excess.shape[0]):
         if _can_change(d, k, EVERY_OUTCOME):
-            new, old = s.proposed_excess[k], s.excess[k]
-            for i in range(out.size):
-                out[i] += new[i] - old[i]
-
-
-@inner
-def _take_where(out: ndarray, a: ndarray, margin: ndarray) -> None:
-    for r in range(out.shape[0]):
-        old, new = out[r], a[r]
-        for i in range(margin.size):
-            old[i] = new[i] if margin[i] > 0 else old[i]
+            add_scaled(out, 1.0, s.proposed_excess[k])
+            add_scaled(out, -1.0, s.excess[k])
 
 
 @inner
 def keep_proposals(s: State, margin: ndarray) -> None:
     """For the subjects whose margin is positive."""
-    _take_where(s.effects, s.proposal, margin)
-    _take_where(s.excess, s.proposed_excess, margin)
+    for r in range(s.effects.shape[0]):
+        take_where(s.effects[r], s.proposal[r], margin)
+    for k in range(s.excess.shape[0]):
+        take_where(s.excess[k], s.proposed_excess[k], margin)

@@ -11,18 +11,20 @@ from trajecta.glmm.kernels.algebra import (
     clear,
     copy_rows,
     factor_each,
+    fill,
     half_log_determinant,
     multiply,
     set_product,
     set_scaled,
     shift,
+    solve_each,
     solve_each_transposed,
     subtract_product,
 )
 from trajecta.glmm.kernels.hazard import event_log_likelihood, set_log_hazard
 from trajecta.glmm.kernels.layout import Data, Event, State
 from trajecta.glmm.kernels.likelihood import predict, row_derivatives, row_log_likelihood
-from trajecta.inference.compiled import entry, exp, inner, log
+from trajecta.inference.compiled import by_reference, entry, exp, inlined, inner, log
 
 _NEWTON_STEPS, _HALVINGS = 100, 40
 _TOLERANCE = 1e-6  # of the squared step, in posterior SDs
@@ -50,7 +52,7 @@ def _log_joint(
         subtract_product(out, pulled, effects[r])
 
 
-@inner
+@inlined
 def _add_outcome_derivatives(d: Data, s: State, k: int) -> None:
     lo, hi = d.row_start[k], d.row_start[k + 1]
     row_derivatives(d, s, k, s.effects)
@@ -67,12 +69,17 @@ def _add_outcome_derivatives(d: Data, s: State, k: int) -> None:
 
 
 @inner
+def _to_expected(log_hazard: ndarray, exposure: ndarray) -> None:
+    for i in range(exposure.size):
+        log_hazard[i] = exposure[i] * exp(log_hazard[i])
+
+
+@inner
 def _add_event_derivatives(d: Data, s: State, e: Event) -> None:
     expected, weighted = e.log_hazard, s.by_subject[4]
     for g in range(e.base.shape[0]):
         set_log_hazard(d, e, s.coefficients, s.effects, g)
-        for i in range(expected.size):
-            expected[i] = e.exposure[g, i] * exp(expected[i])
+        _to_expected(expected, e.exposure[g])
         for r in range(s.effects.shape[0]):
             set_product(weighted, expected, e.load[r, g])
             add_product(s.white[r], e.happened[g], e.load[r, g])
@@ -89,18 +96,15 @@ def _newton_step(d: Data, s: State, e: Event | None) -> float:
         clear(s.white[r])
         for c in range(size):
             add_scaled(s.white[r], -s.precision[0, r, c], s.effects[c])
-            clear(s.cholesky[r, c])
-            shift(s.cholesky[r, c], s.precision[0, r, c])
+            fill(s.cholesky[r, c], s.precision[0, r, c])
     for k in range(d.kind.size):
         _add_outcome_derivatives(d, s, k)
     if e is not None:
         _add_event_derivatives(d, s, e)
     factor_each(s.cholesky)
     clear(lengths)
+    solve_each(s.cholesky, s.white)
     for r in range(size):
-        for c in range(r):
-            subtract_product(s.white[r], s.cholesky[r, c], s.white[c])
-        multiply(s.white[r], s.cholesky[r, r])
         add_product(lengths, s.white[r], s.white[r])
     solve_each_transposed(s.cholesky, s.white)
     longest = 0.0
@@ -139,11 +143,17 @@ def _find_modes(d: Data, s: State, e: Event | None) -> None:
             return
 
 
+@inner
+def _add_ratios(out: ndarray, weight: float, value: ndarray, peak: ndarray, lift: float) -> None:
+    for i in range(out.size):
+        out[i] += weight * exp(max(value[i] - peak[i] + lift, -200.0))
+
+
 @entry
 def integrate(
-    d: Data,
-    s: State,
-    e: Event | None,
+    data: Data,
+    state: State,
+    event: Event | None,
     points: ndarray,
     weights: ndarray,
     out: ndarray,
@@ -151,21 +161,20 @@ def integrate(
 ) -> None:
     """Adaptive quadrature. ``points`` and ``weights`` are a rule for the standard normal; with no
     points this is Laplace's approximation."""
+    d, s, e = by_reference(data), by_reference(state), by_reference(event)
     _find_modes(d, s, e)
     peak, value, ratio = s.by_subject[0], s.by_subject[1], s.by_subject[2]
     clear(ratio)
     for n in range(weights.size):
         length = 0.0
         for r in range(s.effects.shape[0]):
-            clear(s.proposal[r])
-            shift(s.proposal[r], points[n, r])
-            length += points[n, r] ** 2
+            fill(s.proposal[r], points[n, r])
+            length += points[n, r] * points[n, r]
         solve_each_transposed(s.cholesky, s.proposal)
         for r in range(s.effects.shape[0]):
             add_scaled(s.proposal[r], 1.0, s.effects[r])
         _log_joint(d, s, e, s.proposal, False, value)
-        for i in range(out.size):
-            ratio[i] += weights[n] * exp(max(value[i] - peak[i] + 0.5 * length, -200.0))
+        _add_ratios(ratio, weights[n], value, peak, 0.5 * length)
     _log_joint(d, s, e, s.effects, True, out)
     add_log_volumes(s.cholesky, out)
     shift(out, half_log_determinant(s.precision[0], s.matrices[0]))

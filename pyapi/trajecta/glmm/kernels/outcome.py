@@ -7,36 +7,63 @@ from numpy.random import Generator
 
 from trajecta.glmm.kernels.algebra import (
     add_by_subject,
+    add_product,
     add_scaled,
+    add_to_rows,
     clear,
     copy_rows,
     dot,
     set_scaled,
     total,
+    total_gain,
 )
-from trajecta.glmm.kernels.covariance import scale_prior_gain, summed_precision
+from trajecta.glmm.kernels.covariance import (
+    scale_prior_gain,
+    summed_precision,
+    take_class,
+)
 from trajecta.glmm.kernels.hazard import event_log_likelihood
 from trajecta.glmm.kernels.layout import Data, Event, Mixture, Prior, State
-from trajecta.glmm.kernels.likelihood import row_log_likelihood
-from trajecta.inference.compiled import inner
+from trajecta.glmm.kernels.likelihood import predict, row_log_likelihood
+from trajecta.glmm.kernels.variates import add_exponentials, add_normals
+from trajecta.inference.compiled import inlined, inner, shared
+
+
+@inlined
+def _residual_squares(d: Data, s: State, k: int) -> float:
+    """From the cross-products, unless rounding in their differences would show."""
+    first, result, fitted = d.coefficient_start[k], s.squares[k], s.by_subject[1]
+    for a in range(first, d.coefficient_start[k + 1]):
+        half = 0.5 * s.coefficients[a] * s.xwx[a, a - first] - s.xwx[a, -1]
+        for b in range(first, a):
+            half += s.coefficients[b] * s.xwx[b, a - first]
+        result += 2.0 * s.coefficients[a] * half
+    for r in range(d.effect_start[k], d.effect_start[k + 1]):
+        set_scaled(fitted, -2.0, s.own_pull[r])
+        for c in range(d.effect_start[k], d.effect_start[k + 1]):
+            add_product(fitted, s.zwx[r, d.effect_column[c]], s.effects[c])
+        result += dot(fitted, s.effects[r])
+    if result > 1e-5 * s.squares[k]:
+        return result
+    lo, hi = d.row_start[k], d.row_start[k + 1]
+    predict(d, s, k, s.coefficients, s.effects)
+    add_scaled(s.eta[lo:hi], -1.0, d.y[lo:hi])
+    return dot(s.eta[lo:hi], s.eta[lo:hi])
 
 
 @inner
 def move_noise(d: Data, p: Prior, s: State, rng: Generator, k: int) -> None:
-    """Draw a Gaussian outcome's precision. Its part of ``s.eta`` is left holding residuals."""
-    lo, hi = d.row_start[k], d.row_start[k + 1]
-    residual = s.eta[lo:hi]
-    add_scaled(residual, -1.0, d.y[lo:hi])
+    """Draw a Gaussian outcome's precision. This needs ``s.own_pull``, and not ``s.eta``."""
     scale = rng.standard_gamma(p.shape + 0.5 * p.residual_df)
     scale /= p.residual_rate[k] + 0.5 * s.noise_precision[k]
-    draw = rng.standard_gamma(0.5 * (p.residual_df + residual.size))
-    s.noise_precision[k] = 2.0 * draw / (scale + dot(residual, residual))
+    draw = rng.standard_gamma(0.5 * (p.residual_df + d.row_start[k + 1] - d.row_start[k]))
+    s.noise_precision[k] = 2.0 * draw / (scale + _residual_squares(d, s, k))
     s.shape[d.shape_start[k]] = -0.5 * math.log(s.noise_precision[k])
 
 
 @inner
 def _normal_gain(old: float, new: float, mean: float, precision: float) -> float:
-    return -0.5 * precision * ((new - mean) ** 2 - (old - mean) ** 2)
+    return -0.5 * precision * (new - old) * (new + old - 2.0 * mean)
 
 
 @inner
@@ -62,7 +89,7 @@ def move_shape(d: Data, p: Prior, s: State, rng: Generator, k: int) -> None:
             set_scaled(s.shape, 1.0, new)
 
 
-@inner
+@shared
 def subject_log_likelihood(
     d: Data,
     s: State,
@@ -84,23 +111,28 @@ def subject_log_likelihood(
     add_by_subject(out, d.subject[lo:hi], s.by_row[0, lo:hi])
 
 
-@inner
+@inlined
 def _step_to_prior_draw(s: State, m: Mixture | None, rng: Generator, r: int, out: ndarray) -> None:
-    if m is None:
-        precision = s.precision[0, r]
-        spread = 1.0 / math.sqrt(precision[r])
-        for i in range(out.size):
-            out[i] = spread * rng.standard_normal()
+    step = out if m is None else s.by_subject[3]
+    clear(out)
+    for which in range(s.precision.shape[0]):
+        take_class(s, m, which)
+        precision = s.precision[which, r]
+        clear(step)
+        add_normals(step, 1.0 / math.sqrt(precision[r]), rng)
         for c in range(s.effects.shape[0]):
-            add_scaled(out, -precision[c] / precision[r], s.effects[c])
-    else:
-        for i in range(out.size):
-            which = m.member[i]
-            own = s.precision[which, r, r]
-            step = math.sqrt(own) * rng.standard_normal()
-            for c in range(s.effects.shape[0]):
-                step -= s.precision[which, r, c] * (s.effects[c, i] - m.means[which, c])
-            out[i] = step / own
+            add_scaled(step, -precision[c] / precision[r], s.deviations[c])
+        if m is not None:
+            add_product(out, step, s.mask)
+
+
+@inner
+def _settle(margin: ndarray, current: ndarray, proposed: ndarray, step: ndarray) -> None:
+    """Keep the steps that gain more than minus the margin."""
+    for i in range(step.size):
+        old, new, length = current[i], proposed[i], step[i]
+        accept = new - old > -margin[i]
+        current[i], step[i] = (new if accept else old), (length if accept else 0.0)
 
 
 @inner
@@ -118,22 +150,20 @@ def move_from_prior(
     for r in range(d.effect_start[k], d.effect_start[k + 1]):
         z = d.design[d.effect_column[r], lo:hi]
         _step_to_prior_draw(s, m, rng, r, step)
-        for j in range(eta.size):
-            trial[j] = eta[j] + z[j] * step[subject[j]]
+        set_scaled(trial, 1.0, eta)
+        add_to_rows(trial, z, subject, step)
         if e is not None:
             copy_rows(s.proposal, s.effects)
             add_scaled(s.proposal[r], 1.0, step)
         subject_log_likelihood(d, s, e, k, trial, s.shape, s.coefficients, s.proposal, proposed)
-        for i in range(step.size):
-            accept = proposed[i] - current[i] > -rng.standard_exponential()
-            current[i] = proposed[i] if accept else current[i]
-            step[i] = step[i] if accept else 0.0
+        clear(s.by_subject[3])
+        add_exponentials(s.by_subject[3], rng)
+        _settle(s.by_subject[3], current, proposed, step)
         add_scaled(s.effects[r], 1.0, step)
-        for j in range(eta.size):
-            eta[j] += z[j] * step[subject[j]]
+        add_to_rows(eta, z, subject, step)
 
 
-@inner
+@inlined
 def _class_means_gain(d: Data, p: Prior, s: State, m: Mixture, r: int, factor: float) -> float:
     """What rescaling gains in the class means' prior and volume, beyond one coefficient's."""
     a = d.coefficient_start[d.effect_outcome[r]] + d.effect_column[r]
@@ -180,9 +210,7 @@ def move_scale(
     set_scaled(trial, factor, s.eta[lo:hi])
     add_scaled(trial, 1.0 - factor, s.offset[lo:hi])
     subject_log_likelihood(d, s, e, k, trial, shape, coefficients, s.proposal, proposed)
-    for i in range(current.size):
-        gain += proposed[i] - current[i]
-    if gain > -rng.standard_exponential():
+    if gain + total_gain(proposed, current) > -rng.standard_exponential():
         set_scaled(s.eta[lo:hi], 1.0, trial)
         set_scaled(current, 1.0, proposed)
         set_scaled(s.coefficients, 1.0, coefficients)

@@ -5,8 +5,9 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from trajecta.glmm.kernels.layout import State
-from trajecta.inference.compiled import exp, inner, scalar
+from trajecta.glmm.kernels.layout import LANES, State
+from trajecta.glmm.kernels.variates import new_key, normal_at, uniform_at
+from trajecta.inference.compiled import exp, inlined, inner, scalar
 
 
 @scalar
@@ -29,16 +30,19 @@ def try_polya_gamma(eta: float, normal: float, uniform: float) -> float:
 
 
 @inner
+def _try_each(key: int, tilt: ndarray, value: ndarray, count: int) -> None:
+    for j in range(count):
+        value[j] = try_polya_gamma(tilt[j], normal_at(key, 3 * j), uniform_at(key, 3 * j + 2))
+
+
+@inlined
 def polya_gamma(rng: Generator, eta: ndarray, out: ndarray, s: State) -> None:
-    waiting, tilt, value, uniform = s.waiting, s.by_row[0], s.by_row[1], s.by_row[2]
-    count = eta.size
+    """For one tile of rows."""
+    waiting, tilt, value, count = s.waiting, s.by_waiting[0], s.by_waiting[1], eta.size
     for j in range(count):
         waiting[j], tilt[j] = j, eta[j]
     while count:
-        for j in range(count):
-            value[j], uniform[j] = rng.standard_normal(), rng.random()
-        for j in range(count):
-            value[j] = try_polya_gamma(tilt[j], value[j], uniform[j])
+        _try_each(new_key(rng), tilt, value, count + -count % LANES)  # whole vectors are faster
         tried, count = count, 0
         for j in range(tried):
             out[waiting[j]] = value[j]

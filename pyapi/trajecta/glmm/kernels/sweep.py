@@ -13,7 +13,7 @@ from trajecta.glmm.kernels.classes import (
     recentre,
 )
 from trajecta.glmm.kernels.collapsed import move_coefficients, move_effects
-from trajecta.glmm.kernels.covariance import move_expansion, move_precision, take_class
+from trajecta.glmm.kernels.covariance import move_expansion, move_precision, move_spread, take_class
 from trajecta.glmm.kernels.hazard import move_hazard
 from trajecta.glmm.kernels.layout import GAUSSIAN, POLYA_GAMMA, Data, Event, Mixture, Prior, State
 from trajecta.glmm.kernels.likelihood import EVERY_OUTCOME, excess, predict
@@ -24,40 +24,15 @@ from trajecta.glmm.kernels.outcome import (
     move_shape,
     subject_log_likelihood,
 )
-from trajecta.glmm.kernels.working import colour, factorise, refresh, whiten
-from trajecta.inference.compiled import entry, inner
+from trajecta.glmm.kernels.working import colour, factorise, refresh, set_own_pulls, whiten
+from trajecta.inference.compiled import by_reference, entry, inlined, inner
 
 _MENDING_ROUNDS = 12
-_BERNOULLI_SWEEPS = 3  # these moves are cheap, and a binary outcome's SD is the slowest parameter
+# These moves are cheap, and without classes a binary outcome's SD is the slowest parameter.
+_BERNOULLI_SWEEPS, _SWEEPS_WITH_CLASSES = 5, 2
 
 
-@inner
-def _move_population(
-    d: Data,
-    p: Prior,
-    s: State,
-    m: Mixture | None,
-    e: Event | None,
-    rng: Generator,
-    corrected: bool | None,
-) -> None:
-    n_classes, n_effects = s.precision.shape[:2]
-    if m is not None:
-        move_means(d, p, s, m, rng)
-    move_precision(p, s, m, rng)
-    for which in range(n_classes):
-        count = take_class(s, m, which)
-        for move in range(2 * n_effects):
-            r, stretch_only = move // 2, move % 2 == 1
-            if stretch_only or count > n_effects:
-                move_expansion(d, p, s, m, e, rng, which, count, r, stretch_only, corrected)
-            if m is not None and stretch_only:
-                move_mean_with_effects(d, p, s, m, e, rng, which, r, corrected)
-    if m is not None:
-        recentre(d, s, m)
-
-
-@inner
+@inlined
 def _move_outcome(
     d: Data,
     p: Prior,
@@ -69,16 +44,17 @@ def _move_outcome(
     corrected: bool | None,
     effects_only: bool,
 ) -> None:
-    predict(d, s, k, s.coefficients, s.effects)
     if d.kind[k] == GAUSSIAN:
         if not effects_only:
             move_noise(d, p, s, rng, k)
         return
+    predict(d, s, k, s.coefficients, s.effects)
     if corrected is not None and d.shape_start[k + 1] > d.shape_start[k] and not effects_only:
         move_shape(d, p, s, rng, k)
     eta = s.eta[d.row_start[k] : d.row_start[k + 1]]
     subject_log_likelihood(d, s, e, k, eta, s.shape, s.coefficients, s.effects, s.by_subject[0])
-    for _ in range(_BERNOULLI_SWEEPS if d.kind[k] == POLYA_GAMMA else 1):
+    sweeps = _BERNOULLI_SWEEPS if m is None else _SWEEPS_WITH_CLASSES
+    for _ in range(sweeps if d.kind[k] == POLYA_GAMMA else 1):
         move_from_prior(d, s, m, e, rng, k)
         if d.rescalable[k] and not effects_only:
             move_scale(d, p, s, m, e, rng, k)
@@ -111,11 +87,11 @@ def _record(s: State, m: Mixture | None, e: Event | None, out: ndarray) -> None:
 
 @entry
 def iterate(
-    d: Data,
-    p: Prior,
-    s: State,
-    m: Mixture | None,
-    e: Event | None,
+    data: Data,
+    prior: Prior,
+    state: State,
+    mixture: Mixture | None,
+    event: Event | None,
     rng: Generator,
     draws: ndarray,
     thin: int,
@@ -132,30 +108,47 @@ def iterate(
     the working posterior from one call to the next. Unless ``turn`` is negative, each row is also
     a round of tuning, counted from that.
     """
+    d, p, s = by_reference(data), by_reference(prior), by_reference(state)
+    m, e = by_reference(mixture), by_reference(event)
+    n_classes, n_effects = state.precision.shape[:2]
     for iteration in range(draws.shape[0] * thin):
         refresh(d, s, rng, iteration == 0 or (turn >= 0 and iteration % thin == 0))
         factorise(d, s, m, e)
+        set_own_pulls(d, s, s.coefficients)
         if corrected is not None and corrected and effects_only and iteration == 0:
             for _ in range(_MENDING_ROUNDS if turn < 0 else 0):
                 if not mend_misfits(d, s):
                     break
                 refresh(d, s, rng, True)
                 factorise(d, s, m, e)
-            colour(d, s, s.coefficients, s.effects)
+                set_own_pulls(d, s, s.coefficients)
+            colour(d, s, s.effects)
         if corrected is not None and corrected:
             whiten(d, s)
             excess(d, s, e, EVERY_OUTCOME, s.coefficients, s.effects, s.excess)
-        if m is not None:
-            for _ in range(m.weights.size - 1):
+        if mixture is not None:
+            for _ in range(n_classes - 1):
                 move_membership(d, s, m, e, rng, corrected, effects_only)
         if not effects_only:
             move_coefficients(d, p, s, m, e, rng, corrected)
         move_effects(d, s, e, rng, corrected)
-        if not effects_only:
-            _move_population(d, p, s, m, e, rng, corrected)
-        for k in range(d.kind.size):
+        if not effects_only:  # not a function: numba would compile all these moves once more
+            if mixture is not None:
+                move_means(d, p, s, m, rng)
+            move_precision(p, s, m, rng)
+            for which in range(n_classes):
+                count, has_turn = take_class(s, m, which), rng.random() * n_classes < 1
+                for r in range(n_effects):
+                    if has_turn and count > n_effects:
+                        move_expansion(d, p, s, m, e, rng, which, r, corrected)
+                    move_spread(d, p, s, m, e, rng, which, count, r, corrected)
+                    if mixture is not None and has_turn:
+                        move_mean_with_effects(d, p, s, m, e, rng, which, r, corrected)
+            if mixture is not None:
+                recentre(d, s, m)
+        for k in range(data.kind.size):
             _move_outcome(d, p, s, m, e, rng, k, corrected, effects_only)
-        if e is not None and not effects_only:
+        if event is not None and not effects_only:
             move_hazard(d, s, e, rng)
         _record(s, m, e, draws[iteration // thin])
         if corrected is not None and turn >= 0 and (iteration + 1) % thin == 0:

@@ -9,22 +9,25 @@ from numpy.random import Generator
 
 from trajecta.glmm.kernels.algebra import (
     add_by_subject,
+    add_product,
     add_scaled,
     clear,
     dot,
     factor_each,
-    multiply,
+    fill,
+    scale,
     set_product,
     set_scaled,
+    solve_each,
     solve_each_transposed,
     subtract_product,
 )
 from trajecta.glmm.kernels.layout import POLYA_GAMMA, ROW_TILE, Data, Event, Mixture, State
 from trajecta.glmm.kernels.polya_gamma import polya_gamma
-from trajecta.inference.compiled import inner
+from trajecta.inference.compiled import inlined, inner, shared
 
 
-@inner
+@inlined
 def _add_cross_products(d: Data, s: State, k: int, lo: int, hi: int) -> None:
     first = d.coefficient_start[k]
     width = d.coefficient_start[k + 1] - first
@@ -37,6 +40,7 @@ def _add_cross_products(d: Data, s: State, k: int, lo: int, hi: int) -> None:
             column = s.xwx.shape[1] - 1
             set_scaled(weighted, 1.0, s.pull[lo:hi])
             subtract_product(weighted, s.weight[lo:hi], s.offset[lo:hi])
+            s.squares[k] += dot(weighted, weighted)
         for b in range(min(a + 1, width)):
             s.xwx[first + b, column] += dot(weighted, d.design[b, lo:hi])
         for r in range(d.effect_start[k], d.effect_start[k + 1]):
@@ -50,6 +54,7 @@ def refresh(d: Data, s: State, rng: Generator, everything: bool) -> None:
     for k in range(d.kind.size):
         if d.kind[k] != POLYA_GAMMA and not everything:
             continue
+        s.squares[k] = 0.0
         for a in range(d.coefficient_start[k], d.coefficient_start[k + 1]):
             clear(s.xwx[a])
         for r in range(d.effect_start[k], d.effect_start[k + 1]):
@@ -63,75 +68,78 @@ def refresh(d: Data, s: State, rng: Generator, everything: bool) -> None:
 
 
 @inner
+def _set_by_class(out: ndarray, values: ndarray, member: ndarray) -> None:
+    for i in range(out.size):
+        out[i] = values[member[i]]
+
+
+@shared
 def factorise(d: Data, s: State, m: Mixture | None, e: Event | None) -> None:
-    """Factor each subject's posterior precision, and solve the cross-products against it."""
-    n_effects, n_coefficients = s.effects.shape[0], s.coefficients.size
-    for r in range(n_effects):
+    """Factor each subject's posterior precision, and set ``s.other_pull``."""
+    for r in range(s.effects.shape[0]):
         k = d.effect_outcome[r]
         for c in range(r + 1):
-            entry, prior = s.cholesky[r, c], s.precision[0, r, c]
-            for i in range(entry.size):
-                entry[i] = prior if m is None else s.precision[m.member[i], r, c]
+            entry = s.cholesky[r, c]
+            if m is None:
+                fill(entry, s.precision[0, r, c])
+            else:
+                for which in range(m.weights.size):
+                    m.by_class[which] = s.precision[which, r, c]
+                _set_by_class(entry, m.by_class, m.member)
             if d.effect_outcome[c] == k:
                 add_scaled(entry, s.noise_precision[k], s.zwx[r, d.effect_column[c]])
+        if m is None:
+            clear(s.other_pull[r])
+        else:
+            for which in range(m.weights.size):
+                m.by_class[which] = dot(s.precision[which, r], m.means[which])
+            _set_by_class(s.other_pull[r], m.by_class, m.member)
+        if e is not None:
+            add_scaled(s.other_pull[r], 1.0, e.tilt[r])
     factor_each(s.cholesky)
-    for r in range(n_effects):
-        k = d.effect_outcome[r]
-        noise, first = s.noise_precision[k], d.coefficient_start[k]
-        # Columns of later outcomes are zero in this row, and stay as they were allocated.
-        used = d.coefficient_start[k + 1]
-        for index in range(used + 1):
-            a = index if index < used else n_coefficients
-            column = s.whitened[r, a]
-            if a < first:
-                clear(column)
-            else:
-                set_scaled(column, noise, s.zwx[r, a - first if index < used else -1])
-            if index == used:
-                _add_other_pulls(s, m, e, r, column)
-            for c in range(r):
-                if index == used or a < d.coefficient_start[d.effect_outcome[c] + 1]:
-                    subtract_product(column, s.cholesky[r, c], s.whitened[c, a])
-            multiply(column, s.cholesky[r, r])
+
+
+@shared
+def set_own_pulls(d: Data, s: State, coefficients: ndarray) -> None:
+    """The functions below work under the coefficients last given here."""
+    for r in range(s.effects.shape[0]):
+        k, pull = d.effect_outcome[r], s.own_pull[r]
+        first = d.coefficient_start[k]
+        set_scaled(pull, 1.0, s.zwx[r, -1])
+        for a in range(first, d.coefficient_start[k + 1]):
+            add_scaled(pull, -coefficients[a], s.zwx[r, a - first])
 
 
 @inner
-def _add_other_pulls(s: State, m: Mixture | None, e: Event | None, r: int, out: ndarray) -> None:
-    if m is not None:
-        for c in range(m.weights.size):
-            m.by_class[c] = dot(s.precision[c, r], m.means[c])
-        for i in range(out.size):
-            out[i] += m.by_class[m.member[i]]
-    if e is not None:
-        add_scaled(out, 1.0, e.tilt[r])
+def whitened_mean(d: Data, s: State, out: ndarray) -> None:
+    for r in range(out.shape[0]):
+        set_scaled(out[r], s.noise_precision[d.effect_outcome[r]], s.own_pull[r])
+        add_scaled(out[r], 1.0, s.other_pull[r])
+    solve_each(s.cholesky, out)
 
 
 @inner
-def add_whitened_mean(d: Data, s: State, r: int, coefficients: ndarray, out: ndarray) -> None:
-    add_scaled(out, 1.0, s.whitened[r, -1])
-    for a in range(d.coefficient_start[d.effect_outcome[r] + 1]):
-        add_scaled(out, -coefficients[a], s.whitened[r, a])
+def _ratio_less(out: ndarray, a: ndarray, b: ndarray) -> None:
+    for i in range(out.size):
+        out[i] = a[i] / b[i] - out[i]
 
 
 @inner
 def whiten(d: Data, s: State) -> None:
     """Set ``s.white`` from the effects."""
+    whitened_mean(d, s, s.white)
     for r in range(s.effects.shape[0]):
-        white, effect, diagonal = s.white[r], s.effects[r], s.cholesky[r, r]
-        for i in range(white.size):
-            white[i] = -effect[i] / diagonal[i]
+        _ratio_less(s.white[r], s.effects[r], s.cholesky[r, r])
         for c in range(r + 1, s.effects.shape[0]):
-            subtract_product(white, s.cholesky[c, r], s.effects[c])
-        add_whitened_mean(d, s, r, s.coefficients, white)
-        set_scaled(white, -1.0, white)
+            add_product(s.white[r], s.cholesky[c, r], s.effects[c])
 
 
-@inner
-def colour(d: Data, s: State, coefficients: ndarray, out: ndarray) -> None:
-    """Set ``out`` to the effects that ``s.white`` stands for under these coefficients."""
+@shared
+def colour(d: Data, s: State, out: ndarray) -> None:
+    """Set ``out`` to the effects that ``s.white`` stands for."""
+    whitened_mean(d, s, out)
     for r in range(out.shape[0]):
-        set_scaled(out[r], 1.0, s.white[r])
-        add_whitened_mean(d, s, r, coefficients, out[r])
+        add_scaled(out[r], 1.0, s.white[r])
     solve_each_transposed(s.cholesky, out)
 
 
@@ -139,13 +147,10 @@ def colour(d: Data, s: State, coefficients: ndarray, out: ndarray) -> None:
 def effect_gradient(d: Data, s: State, e: Event | None, r: int, out: ndarray) -> None:
     """Of each subject's working log-likelihood, in effect r."""
     k = d.effect_outcome[r]
-    first = d.coefficient_start[k]
-    set_scaled(out, 1.0, s.zwx[r, -1])
-    for a in range(first, d.coefficient_start[k + 1]):
-        add_scaled(out, -s.coefficients[a], s.zwx[r, a - first])
+    set_scaled(out, 1.0, s.own_pull[r])
     for c in range(d.effect_start[k], d.effect_start[k + 1]):
         subtract_product(out, s.zwx[r, d.effect_column[c]], s.effects[c])
-    set_scaled(out, s.noise_precision[k], out)
+    scale(out, s.noise_precision[k])
     if e is not None:
         add_scaled(out, 1.0, e.tilt[r])
 

@@ -12,7 +12,7 @@ from numpy import ndarray
 from scipy.special import expit, logit, xlogy
 
 from trajecta.errors import SettingError
-from trajecta.inference.compiled import exp, log, softplus
+from trajecta.inference.compiled import exp, log, softplus_sum
 from trajecta.inference.families.base import FAR, Family, expected_steps
 
 _MAX_STEPS, _STEPS_IF_CONTINUOUS = 300, 100
@@ -90,7 +90,7 @@ class Bounded(Family):
     ) -> None:
         inverse = exp(-shape[0])
         for j in range(y.size):
-            out[j] = -softplus((eta[j] - side[j]) * inverse) - softplus((y[j] - eta[j]) * inverse)
+            out[j] = -softplus_sum((eta[j] - side[j]) * inverse, (y[j] - eta[j]) * inverse)
         for j in range(y.size if whole else 0):
             out[j] += log(max(1.0 - exp(max((y[j] - side[j]) * inverse, -50.0)), 1e-300))
 

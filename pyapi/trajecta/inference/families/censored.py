@@ -6,10 +6,29 @@ from typing import Self
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import ndtr
+from numpy.polynomial import chebyshev
+from scipy.special import erfcx, ndtr
 
 from trajecta.errors import SettingError
+from trajecta.inference.compiled import exp, log, polynomial, scalar, series
 from trajecta.inference.families.gaussian import Gaussian
+
+
+def _log_tail_factor(u: ndarray) -> ndarray:
+    t = (u + 1) / 2
+    return np.log(erfcx(2 / t - 2) / t)
+
+
+_TAIL_SERIES = series(chebyshev.cheb2poly(chebyshev.chebinterpolate(_log_tail_factor, 25)))
+
+
+@scalar
+def log_normal_cdf(z: float) -> float:
+    """It vectorises. With t = 2 / (2 + x), erfc(x) is t exp(-x^2) times a smooth function of t."""
+    t = 2.0 / (2.0 + abs(z) * math.sqrt(0.5))
+    power = polynomial(_TAIL_SERIES, 2.0 * t - 1.0) - 0.5 * z * z
+    factor = 0.5 * t if z < 0 else 1.0 - 0.5 * t * exp(max(power, -50.0))
+    return log(factor) + (power if z < 0 else 0.0)
 
 
 @dataclass(frozen=True)
@@ -51,16 +70,11 @@ class Censored(Gaussian):
     def kernel(
         y: ndarray, side: ndarray, eta: ndarray, shape: ndarray, whole: bool, out: ndarray
     ) -> None:
-        constant, inverse = 0.5 * math.log(2 * math.pi), math.exp(-shape[0])
+        constant, log_sd, inverse = 0.5 * math.log(2 * math.pi), shape[0], math.exp(-shape[0])
         for j in range(y.size):
-            out[j] = -0.5 * ((y[j] - eta[j]) * inverse) ** 2 - constant - shape[0]
-        for j in range(y.size):
-            if side[j] != 0:
-                z = side[j] * (eta[j] - y[j]) * inverse
-                if z > -35:
-                    out[j] = math.log(0.5 * math.erfc(-z * math.sqrt(0.5)))
-                else:  # erfc would underflow
-                    out[j] = -0.5 * z * z - constant + math.log((1 - z**-2 + 3 * z**-4) / -z)
+            z = (eta[j] - y[j]) * inverse
+            beyond = log_normal_cdf(side[j] * z)
+            out[j] = beyond if side[j] != 0 else -0.5 * z * z - constant - log_sd
 
     def censoring(self, values: ndarray) -> ndarray:
         return 1.0 * (values >= self.limits[1]) - (values <= self.limits[0])

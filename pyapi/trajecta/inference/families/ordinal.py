@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from trajecta.cohort.design import level_label
 from trajecta.errors import DataError, SettingError
-from trajecta.inference.compiled import exp, log, softplus
+from trajecta.inference.compiled import exp, log, softplus_sum
 from trajecta.inference.families.base import FAR, Family, expected_steps
 
 MAX_LEVELS = 30
@@ -91,7 +91,7 @@ class Ordinal(Family):
         for j in range(y.size):
             low[j], out[j] = edges[int(y[j])], edges[int(y[j]) + 1]
         for j in range(y.size):
-            out[j] = -softplus(eta[j] - out[j]) - softplus(low[j] - eta[j])
+            out[j] = -softplus_sum(eta[j] - out[j], low[j] - eta[j])
         if whole:
             for c in range(edges.size - 1):
                 edges[c] = log(max(1.0 - exp(edges[c] - edges[c + 1]), 1e-300))
