@@ -1,4 +1,4 @@
-"""Wall time and peak memory of whole programs, each in a new process.
+"""Wall time, CPU time and peak memory of whole programs, each in a new process.
 
 python benchmarks/glmm_latency.py
 """
@@ -16,27 +16,21 @@ from reference_cases import load_case
 case = load_case("pd70")
 case.model(engine="native").fit(case.visits).summary()
 """
-SCALE = """
-import time, warnings
-import numpy as np, pandas as pd, trajecta as tj
+OTHER_FIT = """
+import trajecta as tj, warnings
 warnings.simplefilter("ignore", tj.ConvergenceWarning)
-rng = np.random.default_rng()
-visits = tj.datasets.simulate_parkinsons({n}, random_state=rng).query("month == 0")
-visits = visits.loc[visits.index.repeat(10)].assign(month=np.tile(np.arange(10) * 6, {n}))
-for score in ("updrs1", "updrs2"):
-    visits[score] += rng.normal(0, 3, len(visits))
-visits["imbalance"] ^= rng.random(len(visits)) < 0.15
-model = tj.MultivariateGLMM(tj.datasets.PARKINSONS_FORMULAS, time="month", engine="native")
-
-def seconds(draws):
-    start = time.perf_counter()
-    model.set_params(sampling=tj.Sampling(warmup=10, max_iterations=draws)).fit(visits)
-    return time.perf_counter() - start
-
-seconds(4)
-short, long = seconds(4), seconds(4 + {iterations})
-print(f"  {{(long - short) / {iterations} * 1000:.2f}} ms per iteration of four chains")
+visits = tj.datasets.simulate_parkinsons(70, random_state=0).assign(end=40)
+tj.MultivariateGLMM(
+    ["updrs2 ~ month + (1 + month | id)", "imbalance ~ month + (1 | id)"],
+    time="month", engine="native", sampling=tj.Sampling(max_iterations=1000), {settings}
+).fit(visits).summary()
 """
+OTHER_MODELS = {
+    "another family": "families={'imbalance': 'ordinal'},",
+    "classes": "n_components=2,",
+    "dropout": "dropout=tj.Dropout('end', 'male'),",
+}
+OTHER_MODELS["all three"] = "".join(OTHER_MODELS.values())
 FORECAST = """
 import time, trajecta as tj
 model = tj.MultivariateGLMM(tj.datasets.PARKINSONS_FORMULAS, time="month", engine="native")
@@ -63,7 +57,8 @@ def measure(label, command, cache):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{label} failed")
-    print(f"{label}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 2**20:.2f} GB")
+    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    print(f"{label}: {wall:.2f} s, {cpu:.2f} CPU s, {usage.ru_maxrss / 2**20:.2f} GB")
     print(*details, sep="", end="", flush=True)
 
 
@@ -76,6 +71,7 @@ if __name__ == "__main__":
         measure("the same fit in a new process", [*python, FIT], folder)
         measure("trajecta demo", [COMMAND, "demo", "--engine", "native", "--out", folder], folder)
         measure("fit and forecasts", [*python, FORECAST], folder)
-        for n in (1000, 10_000, 100_000):
-            script = SCALE.format(n=n, iterations=max(100, 1_000_000 // n))
-            measure(f"{n:,} subjects with 10 visits", [*python, script], folder)
+    for name, settings in OTHER_MODELS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            script = OTHER_FIT.format(settings=settings)
+            measure(f"first fit with {name}, with compilation", [*python, script], folder)

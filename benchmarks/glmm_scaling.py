@@ -51,4 +51,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", tj.ConvergenceWarning)
     sizes = sorted(map(int, sys.argv[1:])) or [1000, 10_000, 100_000]
     table = pd.DataFrame.from_dict({n: measure(n) for n in sizes}, orient="index")
-    print(table.join(table / table.shift(), rsuffix=", growth").round(2).to_string())
+    print(table.join((table / table.shift()).add_suffix(", growth")).round(2).to_string())

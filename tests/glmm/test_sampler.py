@@ -9,6 +9,7 @@ from scipy.special import expit, gammaln, logsumexp
 
 import trajecta as tj
 from trajecta.glmm.kernels.polya_gamma import try_polya_gamma
+from trajecta.glmm.kernels.variates import normal_at, uniform_at
 from trajecta.inference import compiled
 
 
@@ -41,6 +42,18 @@ def test_polya_gamma_draws_have_the_known_laplace_transform(eta):
         exact = np.cosh(eta / 2) / np.cosh(np.sqrt(eta**2 / 4 + t / 2))
         values = np.exp(-t * draws)
         assert abs(values.mean() - exact) < 4 * stats.sem(values)
+
+
+def test_vector_random_numbers_are_splitmix_and_independent_normals():
+    uniform = vectorize(lambda key, i: uniform_at(key, i))
+    published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
+    np.testing.assert_allclose(uniform(1234567, np.arange(1, 4)), np.divide(published, 2.0**64))
+    places = 2 * np.arange(200_000)
+    draws = vectorize(lambda key, i: normal_at(key, i))(7, places)
+    radius = np.sqrt(-2 * np.log(uniform(7, places + 1)))
+    np.testing.assert_allclose(draws, -radius * np.cos(np.pi * uniform(7, places)), atol=1e-13)
+    assert stats.kstest(draws, "norm").pvalue > 0.001
+    assert stats.pearsonr(draws[1:] ** 2, draws[:-1] ** 2).pvalue > 0.001
 
 
 def test_vectorised_functions_keep_full_precision():
@@ -103,6 +116,16 @@ def test_gaussian_fit_matches_reml(cohort, make_model):
     ours = summary[~summary.index.str.startswith("cor")]
     assert (np.abs(ours["estimate"] - expected) / ours["sd"]).max() < 0.5
     np.testing.assert_allclose(ours["sd"][:3], reml.bse_fe, rtol=0.1)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-5])
+def test_the_residual_sd_is_right_however_small_over_several_tiles(make_model, noise):
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(301), 4)
+    residual = pd.Series(rng.normal(0, noise, who.size))
+    visits = pd.DataFrame({"id": who, "year": 0, "y": rng.normal(0, 3, 301)[who] + residual})
+    found = make_model("y ~ 1 + (1 | id)", time=None).fit(visits).summary().loc["sigma(y)"]
+    within = np.sqrt(residual.groupby(who).var().mean())
+    assert found["estimate"] == pytest.approx(within, rel=0.01)
 
 
 def test_an_offset_and_an_outcome_without_random_effects_match_a_glm(cohort, make_model):

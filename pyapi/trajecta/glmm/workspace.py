@@ -162,7 +162,7 @@ def _state(stacked: Stacked, n_classes: int, n_hazard: int) -> layout.State:
         proposed_excess=np.zeros((data.kind.size + 1, n)),
         by_row=np.zeros((3, n_rows)),
         waiting=np.zeros(layout.ROW_TILE, dtype=np.uint32),
-        by_waiting=np.zeros((2, layout.ROW_TILE)),
+        by_tile=np.zeros((2, layout.ROW_TILE)),
         # Columns are read four at a time. Rows a power of two apart would evict each other.
         whitened=np.zeros((q, p + 4, layout.SUBJECT_TILE + layout.LANES)),
         by_subject=np.zeros((5, n)),

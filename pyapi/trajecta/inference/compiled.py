@@ -30,7 +30,8 @@ inner = register_jitable(**_OPTIONS)
 scalar = register_jitable(forceinline=True, **_OPTIONS)
 # These two save compilation. numba compiles an ``inner`` again if an entry also calls it, and
 # optimises all that it calls, so one with a single caller is best written into that.
-shared = njit(no_cpython_wrapper=True, **_OPTIONS)
+# A ``shared`` is compiled anew for each int or bool constant that it is given: pass np.int64.
+shared = njit(**_OPTIONS | {"no_cpython_wrapper": True})
 inlined = njit(inline="always")
 entry = njit(cache=True, nogil=True, **_OPTIONS)
 
@@ -67,13 +68,14 @@ def edition_of(folder: Path) -> int:
 
 
 class _Reference(types.Type):
-    def __init__(self, target: types.BaseNamedTuple) -> None:
+    def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"Reference({target})")
 
     @property
     def mangling_args(self) -> tuple[str, tuple[()]]:
-        return self.target.instance_class.__name__, ()
+        """Symbols would otherwise spell out every field's type."""
+        return hashlib.sha256(self.name.encode()).hexdigest()[:12], ()
 
 
 @register_model(_Reference)
@@ -86,7 +88,7 @@ class _ReferenceModel(models.PrimitiveModel):
 class _FieldType(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, kind: _Reference, name: str) -> types.Type:
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:  # type: ignore[override]
         return kind.target[kind.target.fields.index(name)]
 
 

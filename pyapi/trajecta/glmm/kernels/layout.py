@@ -7,7 +7,7 @@ from numpy import ndarray
 # How an outcome's working likelihood is made
 GAUSSIAN, POLYA_GAMMA, TUNED = range(3)
 
-ROW_TILE = 1024  # rows whose design stays in cache while its cross-products are taken
+ROW_TILE = 1024  # rows that stay in cache through several passes
 LANES = 8  # numbers in the widest vector instruction
 SUBJECT_TILE = 256  # subjects whose whitened columns fit in the fastest cache together
 
@@ -71,7 +71,7 @@ class State(NamedTuple):
     proposed_excess: ndarray
     by_row: ndarray  # (3, row)
     waiting: ndarray  # a tile's rows that still need a weight
-    by_waiting: ndarray  # (2, row of a tile)
+    by_tile: ndarray  # (2, row of a tile)
     whitened: ndarray  # (effect, 1 + coefficient, subject of a tile): zwx solved against cholesky
     by_subject: ndarray  # (5, subject)
     matrices: ndarray  # (2, size, size)

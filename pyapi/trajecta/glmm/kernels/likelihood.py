@@ -21,17 +21,17 @@ from trajecta.glmm.kernels.algebra import (
     total_gain,
 )
 from trajecta.glmm.kernels.hazard import event_log_likelihood
-from trajecta.glmm.kernels.layout import TUNED, Data, Event, State
+from trajecta.glmm.kernels.layout import ROW_TILE, TUNED, Data, Event, State
 from trajecta.inference.compiled import call_likelihood, inner, shared
 
-EVERY_OUTCOME: Any = np.int64(-1)  # a plain constant would get its own compiled copy of excess
+EVERY_OUTCOME: Any = np.int64(-1)
 STEP = 1e-3  # of finite differences
 
 
-@shared
-def predict(d: Data, s: State, k: int, coefficients: ndarray, effects: ndarray) -> None:
-    """Fill in outcome k's part of the linear predictor."""
-    lo, hi = d.row_start[k], d.row_start[k + 1]
+@inner
+def _predict_tile(
+    d: Data, s: State, k: int, lo: int, hi: int, coefficients: ndarray, effects: ndarray
+) -> None:
     eta, subject, first = s.eta[lo:hi], d.subject[lo:hi], d.coefficient_start[k]
     set_scaled(eta, 1.0, s.offset[lo:hi])
     for a in range(d.coefficient_start[k + 1] - first):
@@ -41,13 +41,19 @@ def predict(d: Data, s: State, k: int, coefficients: ndarray, effects: ndarray) 
         add_to_rows(eta, d.design[d.effect_column[r], lo:hi], subject, effects[r])
 
 
+@shared
+def predict(d: Data, s: State, k: int, coefficients: ndarray, effects: ndarray) -> None:
+    """Fill in outcome k's part of the linear predictor."""
+    for lo in range(d.row_start[k], d.row_start[k + 1], ROW_TILE):
+        _predict_tile(d, s, k, lo, min(lo + ROW_TILE, d.row_start[k + 1]), coefficients, effects)
+
+
 @inner
 def row_log_likelihood(
-    d: Data, k: int, eta: ndarray, shape: ndarray, whole: bool, out: ndarray
+    d: Data, k: int, lo: int, eta: ndarray, shape: ndarray, whole: bool, out: ndarray
 ) -> None:
-    """``eta`` and ``out`` are outcome k's rows. ``shape`` is that of all outcomes."""
-    lo, hi = d.row_start[k], d.row_start[k + 1]
-    own = shape[d.shape_start[k] : d.shape_start[k + 1]]
+    """``eta`` and ``out`` are rows of outcome k, from ``lo``. ``shape`` is that of all outcomes."""
+    hi, own = lo + eta.size, shape[d.shape_start[k] : d.shape_start[k + 1]]
     call_likelihood(d.likelihood[k], d.y[lo:hi], d.side[lo:hi], eta, own, whole, out)
 
 
@@ -67,7 +73,7 @@ def row_derivatives(d: Data, s: State, k: int, effects: ndarray) -> None:
     shift(eta, -2 * STEP)
     for place in range(3):
         shift(eta, STEP)
-        row_log_likelihood(d, k, eta, s.shape, False, s.by_row[place, lo:hi])
+        row_log_likelihood(d, k, lo, eta, s.shape, False, s.by_row[place, lo:hi])
     shift(eta, -STEP)
     _differences(s.by_row[0, lo:hi], s.by_row[1, lo:hi], s.by_row[2, lo:hi])
 
@@ -96,13 +102,14 @@ def excess(
 ) -> None:
     for k in range(d.kind.size):
         if _can_change(d, k, only):
-            lo, hi = d.row_start[k], d.row_start[k + 1]
-            predict(d, s, k, coefficients, effects)
-            eta, rows = s.eta[lo:hi], s.by_row[0, lo:hi]
-            row_log_likelihood(d, k, eta, s.shape, False, rows)
-            _subtract_working(rows, eta, s.pull[lo:hi], s.weight[lo:hi])
             clear(out[k])
-            add_by_subject(out[k], d.subject[lo:hi], rows)
+            for lo in range(d.row_start[k], d.row_start[k + 1], ROW_TILE):
+                hi = min(lo + ROW_TILE, d.row_start[k + 1])
+                _predict_tile(d, s, k, lo, hi, coefficients, effects)
+                eta, rows = s.eta[lo:hi], s.by_tile[0, : hi - lo]
+                row_log_likelihood(d, k, lo, eta, s.shape, False, rows)
+                _subtract_working(rows, eta, s.pull[lo:hi], s.weight[lo:hi])
+                add_by_subject(out[k], d.subject[lo:hi], rows)
     if e is not None:
         event_log_likelihood(d, e, coefficients, effects, out[-1])
         for r in range(effects.shape[0]):

@@ -42,7 +42,7 @@ def _log_joint(
     for k in range(d.kind.size):
         lo, hi = d.row_start[k], d.row_start[k + 1]
         predict(d, s, k, s.coefficients, effects)
-        row_log_likelihood(d, k, s.eta[lo:hi], s.shape, whole, s.by_row[0, lo:hi])
+        row_log_likelihood(d, k, lo, s.eta[lo:hi], s.shape, whole, s.by_row[0, lo:hi])
         add_by_subject(out, d.subject[lo:hi], s.by_row[0, lo:hi])
     pulled = s.by_subject[4]
     for r in range(effects.shape[0]):

@@ -1,7 +1,9 @@
 """Moves that concern one outcome, under its true likelihood. ``s.eta`` is current throughout."""
 
 import math
+from typing import Any
 
+import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
@@ -23,10 +25,12 @@ from trajecta.glmm.kernels.covariance import (
     take_class,
 )
 from trajecta.glmm.kernels.hazard import event_log_likelihood
-from trajecta.glmm.kernels.layout import Data, Event, Mixture, Prior, State
+from trajecta.glmm.kernels.layout import ROW_TILE, Data, Event, Mixture, Prior, State
 from trajecta.glmm.kernels.likelihood import predict, row_log_likelihood
 from trajecta.glmm.kernels.variates import add_exponentials, add_normals
 from trajecta.inference.compiled import inlined, inner, shared
+
+NO_EFFECT: Any = np.int64(-1)
 
 
 @inlined
@@ -72,14 +76,14 @@ def move_shape(d: Data, p: Prior, s: State, rng: Generator, k: int) -> None:
     lo, hi = d.row_start[k], d.row_start[k + 1]
     first, last = d.shape_start[k], d.shape_start[k + 1]
     rows, new = s.by_row[0, lo:hi], s.vectors[0]
-    row_log_likelihood(d, k, s.eta[lo:hi], s.shape, True, rows)
+    row_log_likelihood(d, k, lo, s.eta[lo:hi], s.shape, True, rows)
     current = total(rows)
     for _ in range(2 + last - first):
         set_scaled(new[: s.shape.size], 1.0, s.shape)
         length = (0.7 if rng.random() < 0.15 else 2.4) / math.sqrt(last - first)
         for a in range(first, last):
             add_scaled(new[first:last], length * rng.standard_normal(), s.shape_root[a, first:last])
-        row_log_likelihood(d, k, s.eta[lo:hi], new, True, rows)
+        row_log_likelihood(d, k, lo, s.eta[lo:hi], new, True, rows)
         proposed = total(rows)
         gain = proposed - current
         for a in range(first, last):
@@ -95,20 +99,29 @@ def subject_log_likelihood(
     s: State,
     e: Event | None,
     k: int,
-    eta: ndarray,
+    factor: float,
+    r: int,
     shape: ndarray,
     coefficients: ndarray,
     effects: ndarray,
     out: ndarray,
 ) -> None:
-    """Of outcome k at ``eta``, and of any event."""
-    lo, hi = d.row_start[k], d.row_start[k + 1]
+    """Of any event, and of outcome k with its predictor changed in two ways: multiplied by
+    ``factor``, and with ``s.by_subject[2]`` added to effect r, unless that is ``NO_EFFECT``."""
     if e is None:
         clear(out)
     else:
         event_log_likelihood(d, e, coefficients, effects, out)
-    row_log_likelihood(d, k, eta, shape, d.rescalable[k], s.by_row[0, lo:hi])
-    add_by_subject(out, d.subject[lo:hi], s.by_row[0, lo:hi])
+    for lo in range(d.row_start[k], d.row_start[k + 1], ROW_TILE):
+        hi = min(lo + ROW_TILE, d.row_start[k + 1])
+        eta, rows, subject = s.by_tile[0, : hi - lo], s.by_tile[1, : hi - lo], d.subject[lo:hi]
+        set_scaled(eta, 1.0, s.eta[lo:hi])
+        if factor != 1:
+            _rescale(eta, factor, s.offset[lo:hi])
+        if r != NO_EFFECT:
+            add_to_rows(eta, d.design[d.effect_column[r], lo:hi], subject, s.by_subject[2])
+        row_log_likelihood(d, k, lo, eta, shape, d.rescalable[k], rows)
+        add_by_subject(out, subject, rows)
 
 
 @inlined
@@ -145,17 +158,15 @@ def move_from_prior(
     The log-likelihoods in ``s.by_subject[0]`` are current before and after.
     """
     lo, hi = d.row_start[k], d.row_start[k + 1]
-    eta, trial, subject = s.eta[lo:hi], s.by_row[1, lo:hi], d.subject[lo:hi]
+    eta, subject = s.eta[lo:hi], d.subject[lo:hi]
     current, proposed, step = s.by_subject[0], s.by_subject[1], s.by_subject[2]
     for r in range(d.effect_start[k], d.effect_start[k + 1]):
         z = d.design[d.effect_column[r], lo:hi]
         _step_to_prior_draw(s, m, rng, r, step)
-        set_scaled(trial, 1.0, eta)
-        add_to_rows(trial, z, subject, step)
         if e is not None:
             copy_rows(s.proposal, s.effects)
             add_scaled(s.proposal[r], 1.0, step)
-        subject_log_likelihood(d, s, e, k, trial, s.shape, s.coefficients, s.proposal, proposed)
+        subject_log_likelihood(d, s, e, k, 1.0, r, s.shape, s.coefficients, s.proposal, proposed)
         clear(s.by_subject[3])
         add_exponentials(s.by_subject[3], rng)
         _settle(s.by_subject[3], current, proposed, step)
@@ -174,6 +185,12 @@ def _class_means_gain(d: Data, p: Prior, s: State, m: Mixture, r: int, factor: f
         mean = overall + m.means[c, r]
         gain += _normal_gain(mean, factor * mean, p.mean[a], p.precision[a])
     return gain
+
+
+@inner
+def _rescale(eta: ndarray, factor: float, offset: ndarray) -> None:
+    for j in range(eta.size):
+        eta[j] = factor * eta[j] + (1.0 - factor) * offset[j]
 
 
 @inner
@@ -206,12 +223,10 @@ def move_scale(
         set_scaled(s.proposal[r], factor, s.effects[r])
         if m is not None:
             gain += _class_means_gain(d, p, s, m, r, factor)
-    trial, current, proposed = s.by_row[1, lo:hi], s.by_subject[0], s.by_subject[1]
-    set_scaled(trial, factor, s.eta[lo:hi])
-    add_scaled(trial, 1.0 - factor, s.offset[lo:hi])
-    subject_log_likelihood(d, s, e, k, trial, shape, coefficients, s.proposal, proposed)
+    current, proposed = s.by_subject[0], s.by_subject[1]
+    subject_log_likelihood(d, s, e, k, factor, NO_EFFECT, shape, coefficients, s.proposal, proposed)
     if gain + total_gain(proposed, current) > -rng.standard_exponential():
-        set_scaled(s.eta[lo:hi], 1.0, trial)
+        _rescale(s.eta[lo:hi], factor, s.offset[lo:hi])
         set_scaled(current, 1.0, proposed)
         set_scaled(s.coefficients, 1.0, coefficients)
         set_scaled(s.shape, 1.0, shape)

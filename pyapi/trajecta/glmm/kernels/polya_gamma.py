@@ -38,7 +38,7 @@ def _try_each(key: int, tilt: ndarray, value: ndarray, count: int) -> None:
 @inlined
 def polya_gamma(rng: Generator, eta: ndarray, out: ndarray, s: State) -> None:
     """For one tile of rows."""
-    waiting, tilt, value, count = s.waiting, s.by_waiting[0], s.by_waiting[1], eta.size
+    waiting, tilt, value, count = s.waiting, s.by_tile[0], s.by_tile[1], eta.size
     for j in range(count):
         waiting[j], tilt[j] = j, eta[j]
     while count:

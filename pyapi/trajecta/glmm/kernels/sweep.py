@@ -18,6 +18,7 @@ from trajecta.glmm.kernels.hazard import move_hazard
 from trajecta.glmm.kernels.layout import GAUSSIAN, POLYA_GAMMA, Data, Event, Mixture, Prior, State
 from trajecta.glmm.kernels.likelihood import EVERY_OUTCOME, excess, predict
 from trajecta.glmm.kernels.outcome import (
+    NO_EFFECT,
     move_from_prior,
     move_noise,
     move_scale,
@@ -51,8 +52,9 @@ def _move_outcome(
     predict(d, s, k, s.coefficients, s.effects)
     if corrected is not None and d.shape_start[k + 1] > d.shape_start[k] and not effects_only:
         move_shape(d, p, s, rng, k)
-    eta = s.eta[d.row_start[k] : d.row_start[k + 1]]
-    subject_log_likelihood(d, s, e, k, eta, s.shape, s.coefficients, s.effects, s.by_subject[0])
+    subject_log_likelihood(
+        d, s, e, k, 1.0, NO_EFFECT, s.shape, s.coefficients, s.effects, s.by_subject[0]
+    )
     sweeps = _BERNOULLI_SWEEPS if m is None else _SWEEPS_WITH_CLASSES
     for _ in range(sweeps if d.kind[k] == POLYA_GAMMA else 1):
         move_from_prior(d, s, m, e, rng, k)

@@ -31,7 +31,7 @@ from trajecta.inference.compiled import inlined, inner, shared
 def _add_cross_products(d: Data, s: State, k: int, lo: int, hi: int) -> None:
     first = d.coefficient_start[k]
     width = d.coefficient_start[k + 1] - first
-    weighted, product = s.by_row[0, : hi - lo], s.by_row[1, : hi - lo]
+    weighted, product = s.by_tile[0, : hi - lo], s.by_tile[1, : hi - lo]
     for a in range(width + 1):
         if a < width:
             column = a

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
@@ -14,7 +14,7 @@ from trajecta.inference.compiled import exp, log, polynomial, scalar, series
 from trajecta.inference.families.gaussian import Gaussian
 
 
-def _log_tail_factor(u: ndarray) -> ndarray:
+def _log_tail_factor(u: Any) -> Any:
     t = (u + 1) / 2
     return np.log(erfcx(2 / t - 2) / t)
 
