@@ -43,11 +43,16 @@ def simulate_cohort(n_subjects, rng):
     )
 
 
-def calibration_table(seed, n_draws=2000):
+def calibration_table(seed, n_draws=2000, sampling=None):
     """Scores at each patient's last visit, so that the 2,000 values are independent."""
     rng = np.random.default_rng(seed)
     model = tj.MultivariateGLMM(
-        FORMULAS, families=FAMILIES, time="year", engine="native", random_state=rng
+        FORMULAS,
+        families=FAMILIES,
+        time="year",
+        engine="native",
+        sampling=sampling,
+        random_state=rng,
     ).fit(simulate_cohort(2000, rng))
     patients = simulate_cohort(2000, rng)
     target = patients[patients["visit"] == N_VISITS - 1]

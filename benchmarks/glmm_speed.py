@@ -39,6 +39,7 @@ FAMILY_CASES = {
     "negative binomial": ("platelet", "negative_binomial"),
     "censored": ("lbili", tj.Censored(-0.5, 2.0)),
 }
+WEAK_SLOPES = ["ordinal, weak slope", "censored, weak slope"]
 
 
 def smallest_ess(draws, data, scalings):
@@ -139,7 +140,22 @@ def pymc_nutpie(data, centred):
     return smallest_ess(draws, data, scalings) / seconds
 
 
+def weak_slope(name):
+    """Four visits barely show how slopes differ. Over 70% of the censored values are hidden."""
+    rng = np.random.default_rng(1)
+    visits = pd.DataFrame({"id": np.repeat(np.arange(300), 4), "month": np.tile(range(4), 300)})
+    level, slope = rng.normal([0, 0.3], [2, 0.2], (300, 2))[visits["id"]].T
+    eta = level + slope * visits["month"].to_numpy()
+    if name.startswith("ordinal"):
+        visits["y"], family = np.digitize(rng.logistic(eta), [0, 2, 4]), "ordinal"
+    else:
+        visits["y"], family = np.maximum(rng.normal(eta), 1.8), tj.Censored(lower=1.8)
+    return Case(visits, ["y ~ month + (1 + month | id)"], {"y": family}, None, 0)
+
+
 def case_named(name):
+    if name in WEAK_SLOPES:
+        return weak_slope(name)
     if name == "fresh":  # a cohort that nothing was tuned on
         return replace(load_case("pd70"), visits=tj.datasets.simulate_parkinsons(400))
     if name == "two classes":
@@ -161,7 +177,7 @@ def case_named(name):
 def compare(name):
     case = case_named(name)
     data, row = case.model().check(case.visits), {"trajecta": native(case)}
-    if name not in FAMILY_CASES:
+    if name not in [*FAMILY_CASES, *WEAK_SLOPES]:
         lengths = MIXAK_LENGTHS.get(name, MIXAK_LENGTHS["pbc910"])
         row["mixAK"] = mixak(data, case.n_components, *lengths)
         row["x mixAK"] = row["trajecta"] / row["mixAK"]
@@ -176,6 +192,7 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         rows = {
             name: compare(name)
-            for name in sys.argv[1:] or [*NAMES, "fresh", "two classes", *FAMILY_CASES]
+            for name in sys.argv[1:]
+            or [*NAMES, "fresh", "two classes", *FAMILY_CASES, *WEAK_SLOPES]
         }
     print(pd.DataFrame.from_dict(rows, orient="index").round(1).to_string())

@@ -31,7 +31,7 @@ scalar = register_jitable(forceinline=True, **_OPTIONS)
 # These two save compilation. numba compiles an ``inner`` again if an entry also calls it, and
 # optimises all that it calls, so one with a single caller is best written into that.
 # A ``shared`` is compiled anew for each int or bool constant that it is given: pass np.int64.
-shared = njit(**_OPTIONS | {"no_cpython_wrapper": True})
+shared = njit(**dict[str, Any](_OPTIONS, no_cpython_wrapper=True))
 inlined = njit(inline="always")
 entry = njit(cache=True, nogil=True, **_OPTIONS)
 
