@@ -9,6 +9,8 @@ import trajecta as tj
 from trajecta.glmm import forecast as forecast_module
 
 EFFECTS = ["score~Intercept", "score~year", "falls~Intercept", "falls~year", "imbalance~Intercept"]
+# In a large cohort, the parameters' own error is a small part of a forecast's.
+BRIEF = tj.Sampling(chains=2, warmup=100, draws=200, min_ess=20, max_r_hat=1.2)
 COLUMNS = [
     "id",
     "year",
@@ -24,7 +26,7 @@ COLUMNS = [
 
 
 def test_new_patients_forecasts_are_calibrated_and_sharpen():
-    table = calibration_table(seed=0, n_draws=399)
+    table = calibration_table(seed=0, n_draws=399, sampling=BRIEF)
     assert table.loc["score", "coverage"].between(0.93, 0.97).all()
     assert table["pit_p"].min() > 0.01 / len(table)
     for _, scores in table.groupby("outcome"):
@@ -166,7 +168,7 @@ def test_time_in_a_spline_and_an_interaction(cohort, make_model):
 def test_simulated_patients_resemble_the_truth(make_model):
     rng = np.random.default_rng(3)
     truth = simulate_cohort(1000, rng)
-    model = make_model().fit(truth)
+    model = make_model(sampling=BRIEF).fit(truth)
     patients = truth[truth["visit"] == 0]
     simulated = model.simulate(patients, [0, 1, 2, 3, 4], random_state=0)
     assert list(simulated) == ["id", "year", "age", "score", "falls", "imbalance"]

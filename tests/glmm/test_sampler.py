@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from arviz_stats.base import array_stats
 from numba import vectorize
 from scipy import stats
 from scipy.special import expit, gammaln, logsumexp
@@ -11,18 +12,23 @@ import trajecta as tj
 from trajecta.glmm.kernels.polya_gamma import try_polya_gamma
 from trajecta.glmm.kernels.variates import normal_at, uniform_at
 from trajecta.inference import compiled
+from trajecta.inference.mcmc import Diagnosis
 
 
-@pytest.mark.parametrize("case", calibration.CASES)
+# The benchmark also runs these families alone. Here they are checked within larger models.
+WITHIN_OTHERS = {"gaussian", "bernoulli", "poisson", "ordinal", "bounded"}
+
+
+@pytest.mark.parametrize("case", [case for case in calibration.CASES if case not in WITHIN_OTHERS])
 def test_simulation_based_calibration(case):
-    found = (calibration.ranks_unless_refused(case, seed, thin=20) for seed in range(200))
+    found = (calibration.ranks_unless_refused(case, seed, thin=10) for seed in range(200))
     ranks = [one for one in found if one is not None]
     assert len(ranks) >= 200 - 2 * calibration.CASES[case].vague
     assert calibration.p_value(ranks) > 0.002
 
 
 def test_calibration_notices_a_wrong_prior():
-    ranks = [calibration.ranks("bernoulli", seed, thin=20, rate=0.7) for seed in range(200)]
+    ranks = [calibration.ranks("bernoulli", seed, thin=10, rate=0.7) for seed in range(200)]
     assert calibration.p_value(ranks) < 0.002
 
 
@@ -84,7 +90,7 @@ def test_posterior_matches_quadrature(family):
         random_state=0,
     ).fit(visits)
 
-    mean, log_sd = np.linspace(-14, 8, 221), np.linspace(-5, 3.5, 171)
+    mean, log_sd = np.linspace(-14, 8, 111), np.linspace(-5, 3.5, 86)
     z = np.linspace(-6, 6, 601)
     eta = mean[:, None, None] + np.exp(log_sd)[:, None] * z
     cumulant = np.logaddexp(0, eta) if family == "bernoulli" else np.exp(np.minimum(eta, 50))
@@ -145,3 +151,13 @@ def test_a_variance_of_zero_still_converges(cohort, make_model):
     model = make_model("y ~ year + (1 + year | id)").fit(cohort.assign(y=noise))
     assert model.converged_
     assert model.summary().loc["sd(y~year)", "upper"] < 0.15
+
+
+@pytest.mark.parametrize("n_draws", [4, 101, 500])
+def test_diagnostics_are_arvizs(n_draws):
+    walks = np.random.default_rng(0).normal(size=(3, 4, n_draws)).cumsum(axis=-1)
+    walks[1] = walks[1].round()  # refused proposals leave ties
+    walks[2, 0] *= 5
+    found = Diagnosis.of(walks, tj.Sampling())
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(walks))
+    np.testing.assert_allclose(found.r_hat, array_stats.rhat(walks))

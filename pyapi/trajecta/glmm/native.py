@@ -91,11 +91,12 @@ class NativeChain:
         """Continue the chain, and return its packed draws."""
         if not self._started:
             self._start()
-            self._started = True
         per_call = max(1, _ROWS_PER_CALL // (self.space.state.eta.size * thin))
         parts = []
         for done in range(0, n_draws, per_call):
-            parts.append(self.space.iterate(min(per_call, n_draws - done), thin))
+            count = min(per_call, n_draws - done)
+            parts.append(self.space.iterate(count, thin, resumed=self._started))
+            self._started = True
             if not np.isfinite(parts[-1]).all():
                 raise EngineError(_BROKE_DOWN)
             advance(len(parts[-1]) * thin)

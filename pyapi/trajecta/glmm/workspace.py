@@ -118,16 +118,17 @@ class Workspace:
         tuned = self.stacked.data.kind == layout.TUNED
         return self.event is None and not np.diff(self.stacked.data.row_start)[tuned].any()
 
-    def iterate(self, n_draws: int, thin: int, exact: bool = True, turn: int = -1) -> np.ndarray:
+    def iterate(
+        self, n_draws: int, thin: int, exact: bool = True, turn: int = -1, resumed: bool = False
+    ) -> np.ndarray:
         """Return packed draws, with precisions in place of covariances."""
         shapes = part_shapes(self.stacked.outcomes, len(self.state.precision))
         size = sum(map(np.prod, shapes)) + (self.event.hazard.size if self.event else 0)
         draws, corrected = np.zeros((n_draws, size)), exact and not self.is_exact
         plain = self.is_exact and self.mixture is None
         parts = self.stacked.data, self.prior, self.state, self.mixture, self.event
-        iterate(
-            *parts, self.rng, draws, thin, None if plain else corrected, self.effects_only, turn
-        )
+        flags = None if plain else corrected, self.effects_only, turn, resumed
+        iterate(*parts, self.rng, draws, thin, *flags)
         return draws
 
 

@@ -29,7 +29,7 @@ _OPTIONS: dict[str, Any] = _ARITHMETIC | {"_nrt": False, "no_cfunc_wrapper": Tru
 inner = register_jitable(**_OPTIONS)
 scalar = register_jitable(forceinline=True, **_OPTIONS)
 # These two save compilation. numba compiles an ``inner`` again if an entry also calls it, and
-# optimises all that it calls, so one with a single caller is best written into that.
+# optimises all that it calls, so a thin one is best written into its callers.
 # A ``shared`` is compiled anew for each int or bool constant that it is given: pass np.int64.
 shared = njit(**dict[str, Any](_OPTIONS, no_cpython_wrapper=True))
 inlined = njit(inline="always")

@@ -20,7 +20,7 @@ from trajecta.glmm.kernels.algebra import (
 from trajecta.glmm.kernels.layout import TUNED, Data, Event, Mixture, Prior, State
 from trajecta.glmm.kernels.likelihood import accept_excess
 from trajecta.glmm.kernels.working import effect_gradient
-from trajecta.inference.compiled import inner, log, scalar, shared
+from trajecta.inference.compiled import inlined, inner, log, scalar, shared
 
 _SPREAD_STEPS = 4  # for each evaluation of the true likelihood
 _KEEP_CORRELATIONS = 0.75  # the share of those steps that do
@@ -95,7 +95,7 @@ def move_precision(p: Prior, s: State, m: Mixture | None, rng: Generator) -> Non
                 add_scaled(precision[r], root[c, r], root[c])
 
 
-@inner
+@inlined
 def accept_direction(
     d: Data,
     s: State,

@@ -17,7 +17,7 @@ from trajecta.glmm.kernels.algebra import (
 )
 from trajecta.glmm.kernels.layout import Data, Event, State
 from trajecta.glmm.kernels.working import fresh_share
-from trajecta.inference.compiled import exp, inner
+from trajecta.inference.compiled import exp, inlined, inner
 
 
 @inner
@@ -40,7 +40,7 @@ def _combine(e: Event, hazard: ndarray, g: int, out: ndarray) -> None:
         add_scaled(out, hazard[a], e.design[a, g] if a < n_columns else e.links[a - n_columns, g])
 
 
-@inner
+@inlined
 def _prepare(d: Data, e: Event, coefficients: ndarray) -> None:
     """Bring ``e.base`` and ``e.load`` up to date. NaN in ``e.seen`` says that the hazard moved."""
     current = True

@@ -22,7 +22,7 @@ from trajecta.glmm.kernels.algebra import (
 )
 from trajecta.glmm.kernels.hazard import event_log_likelihood
 from trajecta.glmm.kernels.layout import ROW_TILE, TUNED, Data, Event, State
-from trajecta.inference.compiled import call_likelihood, inner, shared
+from trajecta.inference.compiled import call_likelihood, inlined, inner, shared
 
 EVERY_OUTCOME: Any = np.int64(-1)
 STEP = 1e-3  # of finite differences
@@ -117,7 +117,7 @@ def excess(
         shift(out[-1], -dot(e.coefficient_tilt, coefficients) / effects.shape[1])
 
 
-@inner
+@inlined
 def accept_excess(
     d: Data, s: State, e: Event | None, only: int, coefficients: ndarray, threshold: float
 ) -> bool:
@@ -133,7 +133,7 @@ def accept_excess(
     return gain > threshold
 
 
-@inner
+@inlined
 def add_excess_gains(d: Data, s: State, e: Event | None, out: ndarray) -> None:
     """Add each subject's gain under ``s.proposal``."""
     excess(d, s, e, EVERY_OUTCOME, s.coefficients, s.proposal, s.proposed_excess)

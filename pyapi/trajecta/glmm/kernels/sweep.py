@@ -30,7 +30,7 @@ from trajecta.inference.compiled import by_reference, entry, inlined, inner
 
 _MENDING_ROUNDS = 12
 # These moves are cheap, and without classes a binary outcome's SD is the slowest parameter.
-_BERNOULLI_SWEEPS, _SWEEPS_WITH_CLASSES = 5, 2
+_BERNOULLI_SWEEPS, _SWEEPS_WITH_CLASSES, _SWEEPS_IN_FORECASTS = 5, 2, 3
 
 
 @inlined
@@ -56,6 +56,8 @@ def _move_outcome(
         d, s, e, k, 1.0, NO_EFFECT, s.shape, s.coefficients, s.effects, s.by_subject[0]
     )
     sweeps = _BERNOULLI_SWEEPS if m is None else _SWEEPS_WITH_CLASSES
+    if effects_only:
+        sweeps = _SWEEPS_IN_FORECASTS
     for _ in range(sweeps if d.kind[k] == POLYA_GAMMA else 1):
         move_from_prior(d, s, m, e, rng, k)
         if d.rescalable[k] and not effects_only:
@@ -100,6 +102,7 @@ def iterate(
     corrected: bool | None,
     effects_only: bool,
     turn: int,
+    resumed: bool,
     edition: int = EDITION,
 ) -> None:
     """Run ``thin`` iterations for each row of ``draws``, and write the population parameters there.
@@ -108,13 +111,14 @@ def iterate(
     leaves that code uncompiled, which saves time in the commonest models. With
     ``effects_only`` the caller sets the population parameters, and the effects keep their place in
     the working posterior from one call to the next. Unless ``turn`` is negative, each row is also
-    a round of tuning, counted from that.
+    a round of tuning, counted from that. ``resumed`` says that nothing has changed since the last
+    call, so the cross-products still hold.
     """
     d, p, s = by_reference(data), by_reference(prior), by_reference(state)
     m, e = by_reference(mixture), by_reference(event)
     n_classes, n_effects = state.precision.shape[:2]
     for iteration in range(draws.shape[0] * thin):
-        refresh(d, s, rng, iteration == 0 or (turn >= 0 and iteration % thin == 0))
+        refresh(d, s, rng, iteration % thin == 0 if turn >= 0 else iteration == 0 and not resumed)
         factorise(d, s, m, e)
         set_own_pulls(d, s, s.coefficients)
         if corrected is not None and corrected and effects_only and iteration == 0:
