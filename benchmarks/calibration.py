@@ -50,6 +50,7 @@ CASES = {
     "dropout by value": Case(["gaussian", "bernoulli"], link="value"),
     "dropout by effects": Case(["gaussian"], link="effects"),
     "everything": Case([ORDINAL, BOUNDED], n_classes=2, link="value"),
+    "classes and dropout": Case(["gaussian"], n_classes=2, link="value"),
 }
 
 

@@ -15,11 +15,11 @@ from trajecta.inference import compiled
 from trajecta.inference.mcmc import Diagnosis
 
 
-# The benchmark also runs these families alone. Here they are checked within larger models.
-WITHIN_OTHERS = {"gaussian", "bernoulli", "poisson", "ordinal", "bounded"}
+# Only the benchmark runs these. The other cases cover each of their moves.
+COVERED = {"gaussian", "bernoulli", "poisson", "everything"}
 
 
-@pytest.mark.parametrize("case", [case for case in calibration.CASES if case not in WITHIN_OTHERS])
+@pytest.mark.parametrize("case", [case for case in calibration.CASES if case not in COVERED])
 def test_simulation_based_calibration(case):
     found = (calibration.ranks_unless_refused(case, seed, thin=10) for seed in range(200))
     ranks = [one for one in found if one is not None]
