@@ -14,7 +14,6 @@ from trajecta.glmm.kernels.variates import normal_at, uniform_at
 from trajecta.inference import compiled
 from trajecta.inference.mcmc import Diagnosis
 
-
 # Only the benchmark runs these. The other cases cover each of their moves.
 COVERED = {"gaussian", "bernoulli", "poisson", "everything"}
 
