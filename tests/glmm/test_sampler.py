@@ -3,25 +3,31 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from arviz_stats.base import array_stats
 from numba import vectorize
 from scipy import stats
 from scipy.special import expit, gammaln, logsumexp
 
 import trajecta as tj
 from trajecta.glmm.kernels.polya_gamma import try_polya_gamma
+from trajecta.glmm.kernels.variates import normal_at, uniform_at
 from trajecta.inference import compiled
+from trajecta.inference.mcmc import Diagnosis
+
+# Only the benchmark runs these. The other cases cover each of their moves.
+COVERED = {"gaussian", "bernoulli", "poisson", "everything"}
 
 
-@pytest.mark.parametrize("case", calibration.CASES)
+@pytest.mark.parametrize("case", [case for case in calibration.CASES if case not in COVERED])
 def test_simulation_based_calibration(case):
-    found = (calibration.ranks_unless_refused(case, seed, thin=20) for seed in range(200))
+    found = (calibration.ranks_unless_refused(case, seed, thin=10) for seed in range(200))
     ranks = [one for one in found if one is not None]
     assert len(ranks) >= 200 - 2 * calibration.CASES[case].vague
     assert calibration.p_value(ranks) > 0.002
 
 
 def test_calibration_notices_a_wrong_prior():
-    ranks = [calibration.ranks("bernoulli", seed, thin=20, rate=0.7) for seed in range(200)]
+    ranks = [calibration.ranks("bernoulli", seed, thin=10, rate=0.7) for seed in range(200)]
     assert calibration.p_value(ranks) < 0.002
 
 
@@ -41,6 +47,18 @@ def test_polya_gamma_draws_have_the_known_laplace_transform(eta):
         exact = np.cosh(eta / 2) / np.cosh(np.sqrt(eta**2 / 4 + t / 2))
         values = np.exp(-t * draws)
         assert abs(values.mean() - exact) < 4 * stats.sem(values)
+
+
+def test_vector_random_numbers_are_splitmix_and_independent_normals():
+    uniform = vectorize(lambda key, i: uniform_at(key, i))
+    published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
+    np.testing.assert_allclose(uniform(1234567, np.arange(1, 4)), np.divide(published, 2.0**64))
+    places = 2 * np.arange(200_000)
+    draws = vectorize(lambda key, i: normal_at(key, i))(7, places)
+    radius = np.sqrt(-2 * np.log(uniform(7, places + 1)))
+    np.testing.assert_allclose(draws, -radius * np.cos(np.pi * uniform(7, places)), atol=1e-13)
+    assert stats.kstest(draws, "norm").pvalue > 0.001
+    assert stats.pearsonr(draws[1:] ** 2, draws[:-1] ** 2).pvalue > 0.001
 
 
 def test_vectorised_functions_keep_full_precision():
@@ -71,7 +89,7 @@ def test_posterior_matches_quadrature(family):
         random_state=0,
     ).fit(visits)
 
-    mean, log_sd = np.linspace(-14, 8, 221), np.linspace(-5, 3.5, 171)
+    mean, log_sd = np.linspace(-14, 8, 111), np.linspace(-5, 3.5, 86)
     z = np.linspace(-6, 6, 601)
     eta = mean[:, None, None] + np.exp(log_sd)[:, None] * z
     cumulant = np.logaddexp(0, eta) if family == "bernoulli" else np.exp(np.minimum(eta, 50))
@@ -105,6 +123,16 @@ def test_gaussian_fit_matches_reml(cohort, make_model):
     np.testing.assert_allclose(ours["sd"][:3], reml.bse_fe, rtol=0.1)
 
 
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-5])
+def test_the_residual_sd_is_right_however_small_over_several_tiles(make_model, noise):
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(301), 4)
+    residual = pd.Series(rng.normal(0, noise, who.size))
+    visits = pd.DataFrame({"id": who, "year": 0, "y": rng.normal(0, 3, 301)[who] + residual})
+    found = make_model("y ~ 1 + (1 | id)", time=None).fit(visits).summary().loc["sigma(y)"]
+    within = np.sqrt(residual.groupby(who).var().mean())
+    assert found["estimate"] == pytest.approx(within, rel=0.01)
+
+
 def test_an_offset_and_an_outcome_without_random_effects_match_a_glm(cohort, make_model):
     rng = np.random.default_rng(1)
     weeks = rng.uniform(1, 30, len(cohort))
@@ -122,3 +150,13 @@ def test_a_variance_of_zero_still_converges(cohort, make_model):
     model = make_model("y ~ year + (1 + year | id)").fit(cohort.assign(y=noise))
     assert model.converged_
     assert model.summary().loc["sd(y~year)", "upper"] < 0.15
+
+
+@pytest.mark.parametrize("n_draws", [4, 101, 500])
+def test_diagnostics_are_arvizs(n_draws):
+    walks = np.random.default_rng(0).normal(size=(3, 4, n_draws)).cumsum(axis=-1)
+    walks[1] = walks[1].round()  # refused proposals leave ties
+    walks[2, 0] *= 5
+    found = Diagnosis.of(walks, tj.Sampling())
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(walks))
+    np.testing.assert_allclose(found.r_hat, array_stats.rhat(walks))

@@ -107,7 +107,6 @@ class Workspace:
                 member=np.zeros(n, dtype=np.uint32),
                 weights=np.full(n_classes, 1 / n_classes),
                 means=np.zeros((n_classes, q)),
-                mask=np.zeros(n),
                 before=np.zeros(n, dtype=np.uint32),
                 by_class=np.zeros(n_classes),
             )
@@ -119,16 +118,17 @@ class Workspace:
         tuned = self.stacked.data.kind == layout.TUNED
         return self.event is None and not np.diff(self.stacked.data.row_start)[tuned].any()
 
-    def iterate(self, n_draws: int, thin: int, exact: bool = True, turn: int = -1) -> np.ndarray:
+    def iterate(
+        self, n_draws: int, thin: int, exact: bool = True, turn: int = -1, resumed: bool = False
+    ) -> np.ndarray:
         """Return packed draws, with precisions in place of covariances."""
         shapes = part_shapes(self.stacked.outcomes, len(self.state.precision))
         size = sum(map(np.prod, shapes)) + (self.event.hazard.size if self.event else 0)
         draws, corrected = np.zeros((n_draws, size)), exact and not self.is_exact
         plain = self.is_exact and self.mixture is None
         parts = self.stacked.data, self.prior, self.state, self.mixture, self.event
-        iterate(
-            *parts, self.rng, draws, thin, None if plain else corrected, self.effects_only, turn
-        )
+        flags = None if plain else corrected, self.effects_only, turn, resumed
+        iterate(*parts, self.rng, draws, thin, *flags)
         return draws
 
 
@@ -141,6 +141,7 @@ def _state(stacked: Stacked, n_classes: int, n_hazard: int) -> layout.State:
         coefficients=np.zeros(p),
         effects=(effects := np.zeros((q, n))),
         deviations=effects if n_classes == 1 else effects.copy(),
+        mask=np.ones(n),
         precision=np.tile(np.eye(q), (n_classes, 1, 1)),
         noise_precision=np.ones(data.kind.size),
         shape=np.zeros(n_shape),
@@ -153,15 +154,20 @@ def _state(stacked: Stacked, n_classes: int, n_hazard: int) -> layout.State:
         excess=np.zeros((data.kind.size + 1, n)),
         xwx=np.zeros((p, width + 1)),
         zwx=np.zeros((q, width + 1, n)),
+        squares=np.zeros(data.kind.size),
+        own_pull=np.zeros((q, n)),
+        other_pull=np.zeros((q, n)),
         cholesky=np.zeros((q, q, n)),
-        whitened=np.zeros((q, p + 1, n)),
         white=np.zeros((q, n)),
         proposal=np.zeros((q, n)),
         proposed_excess=np.zeros((data.kind.size + 1, n)),
         by_row=np.zeros((3, n_rows)),
-        waiting=np.zeros(n_rows, dtype=np.uint32),
+        waiting=np.zeros(layout.ROW_TILE, dtype=np.uint32),
+        by_tile=np.zeros((2, layout.ROW_TILE)),
+        # Columns are read four at a time. Rows a power of two apart would evict each other.
+        whitened=np.zeros((q, p + 4, layout.SUBJECT_TILE + layout.LANES)),
         by_subject=np.zeros((5, n)),
-        matrices=np.zeros((2, p + 1, p + 1)),
+        matrices=np.zeros((2, p + 4, p + 4)),
         vectors=np.zeros((4, max(p, n_shape, n_hazard) + 1)),
     )
 
