@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
 
 from trajecta.errors import SettingError
 from trajecta.inference.threads import Advance, map_threads
@@ -48,6 +49,17 @@ class Chain(Protocol):
         ...
 
 
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """ArviZ's rank normalisation, which is slower there than a small fit's sampling."""
+    size = draws[0].size
+    by_twice_rank = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
+    scores = np.empty(draws.shape)
+    for out, values in zip(scores, draws, strict=True):
+        _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
+        out[:] = by_twice_rank[2 * np.cumsum(ties) - ties - 1][place].reshape(out.shape)
+    return np.where(np.isnan(draws), np.nan, scores)
+
+
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     ess_bulk: np.ndarray
@@ -57,7 +69,12 @@ class Diagnosis:
     @classmethod
     def of(cls, draws: np.ndarray, settings: Sampling) -> Self:
         """``draws`` is an array of (parameter, chain, draw)."""
-        ess, r_hat = array_stats.ess(draws), array_stats.rhat(draws)
+        half = draws.shape[-1] // 2
+        kept = np.concatenate([draws[..., :half], draws[..., -half:]], axis=-1)
+        bulk = _normal_scores(kept)
+        tail = _normal_scores(np.abs(kept - np.median(kept, axis=(1, 2), keepdims=True)))
+        ess = array_stats.ess(bulk, method="mean")
+        r_hat = np.fmax(*(array_stats.rhat(scores, method="split") for scores in (bulk, tail)))
         passed = min(ess) >= settings.min_ess and max(r_hat) <= settings.max_r_hat
         return cls(ess, r_hat, bool(passed and np.isfinite(ess + r_hat).all()))
 
