@@ -21,7 +21,7 @@ from trajecta.batch.warm_up import compile_kernels
 
 compile_kernels()
 print(json.dumps({
-    f"{k.py_func.__module__}.{k.__name__}":
+    f"{k.py_func.__module__}.{k.py_func.__qualname__}":
         [k.stats.cache_hits.total(), k.stats.cache_misses.total()]
     for k in gc.get_objects()
     if issubclass(type(k), Dispatcher)
@@ -48,7 +48,8 @@ def test_the_build_is_given_what_the_wheel_needs_and_no_data():
     given = {line[1:] for line in lines if line.startswith("!")}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
-    needed = [project["project"]["readme"], *wheel["packages"], *wheel["force-include"]]
+    needed = [project["project"]["readme"], *project["project"]["license-files"]]
+    needed += [*wheel["packages"], *wheel["force-include"]]
     settings = {"pyproject.toml", "constraints.txt", "environment.yml"}
     assert "*" in lines
     assert given == {Path(path).parts[0] for path in needed} | settings

@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -33,7 +34,22 @@ scalar = register_jitable(forceinline=True, **_OPTIONS)
 # A ``shared`` is compiled anew for each int or bool constant that it is given: pass np.int64.
 shared = njit(**dict[str, Any](_OPTIONS, no_cpython_wrapper=True))
 inlined = njit(inline="always")
-entry = njit(cache=True, nogil=True, **_OPTIONS)
+
+
+def entry(function: Any) -> Any:
+    """A cached kernel that Python calls.
+
+    numba's cache notices edits to the function's own file only. So its name, which names the
+    cache's files, gets a hash of this file and of all in the function's folder.
+    """
+    function.__qualname__ += f"_{_edition_of(Path(inspect.getfile(function)).parent)}"
+    return njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+@cache
+def _edition_of(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))])
+    return hashlib.sha256(sources).hexdigest()[:12]
 
 
 class _PauseCollector(event.Listener):
@@ -54,13 +70,6 @@ class _PauseCollector(event.Listener):
 
 
 event.register("numba:compile", _PauseCollector())
-
-
-def edition_of(folder: Path) -> int:
-    """numba's cache notices edits to an entry's own file only. As the default of an argument,
-    this number joins the cache's key, so an edit anywhere in the folder or here is noticed."""
-    sources = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))])
-    return int.from_bytes(hashlib.sha256(sources).digest()[:7])
 
 
 # numba passes a named tuple as all the fields of all its arrays, which are hundreds of arguments,

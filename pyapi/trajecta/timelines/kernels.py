@@ -5,14 +5,9 @@ subject's disease time at time 0, its rate, and their sources. The expected valu
 ``floor + height * link(intercept + slope * (level + rate * time) + loadings . sources)``.
 """
 
-from pathlib import Path
-
 import numpy as np
 
-from trajecta.inference.compiled import edition_of, entry, exp
-
-# All the kernels are in this file, so only edits to compiled.py need noticing.
-_EDITION = edition_of(Path(__file__))
+from trajecta.inference.compiled import entry, exp
 
 
 def inverse_roots(information: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -56,7 +51,6 @@ def linearise(
     lines: np.ndarray,
     rows: np.ndarray,
     products: np.ndarray,
-    edition: int = _EDITION,
 ) -> None:
     """Add to ``products`` the weighted cross-products of (residual, its derivatives by line)."""
     n_outcomes, size = rows.shape
@@ -101,7 +95,6 @@ def sweep(
     by_node: np.ndarray,
     table_scores: np.ndarray,
     noise_scores: np.ndarray,
-    edition: int = _EDITION,
 ) -> None:
     """Add each node's misfit to ``by_node``. Or, if there is room for scores, take ``by_node`` as
     weights and add those."""

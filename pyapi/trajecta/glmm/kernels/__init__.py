@@ -5,9 +5,3 @@ vector instructions across subjects. Arguments have fixed letters: the data ``d`
 state ``s``, mixture ``m`` and event ``e``. The last two are None in a model without them, and
 their code is then not compiled.
 """
-
-from pathlib import Path
-
-from trajecta.inference.compiled import edition_of
-
-EDITION = edition_of(Path(__file__).parent)

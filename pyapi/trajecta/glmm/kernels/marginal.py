@@ -2,7 +2,6 @@
 
 from numpy import ndarray
 
-from trajecta.glmm.kernels import EDITION
 from trajecta.glmm.kernels.algebra import (
     add_by_subject,
     add_log_volumes,
@@ -157,7 +156,6 @@ def integrate(
     points: ndarray,
     weights: ndarray,
     out: ndarray,
-    edition: int = EDITION,
 ) -> None:
     """Adaptive quadrature. ``points`` and ``weights`` are a rule for the standard normal; with no
     points this is Laplace's approximation."""

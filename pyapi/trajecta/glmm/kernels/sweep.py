@@ -3,7 +3,6 @@
 from numpy import ndarray
 from numpy.random import Generator
 
-from trajecta.glmm.kernels import EDITION
 from trajecta.glmm.kernels.adaptation import adapt, mend_misfits
 from trajecta.glmm.kernels.algebra import set_scaled
 from trajecta.glmm.kernels.classes import (
@@ -103,7 +102,6 @@ def iterate(
     effects_only: bool,
     turn: int,
     resumed: bool,
-    edition: int = EDITION,
 ) -> None:
     """Run ``thin`` iterations for each row of ``draws``, and write the population parameters there.
 

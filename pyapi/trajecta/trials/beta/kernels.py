@@ -7,11 +7,10 @@ if the effects were integrated out. The density is the exact one, with the Jacob
 """
 
 import math
-from pathlib import Path
 
 import numpy as np
 
-from trajecta.inference.compiled import edition_of, entry, exp, inner, log, log_gamma, scalar
+from trajecta.inference.compiled import entry, exp, inner, log, log_gamma, scalar
 from trajecta.trials.beta.arrays import (
     BASELINE,
     BASELINE_PRECISION,
@@ -42,7 +41,6 @@ from trajecta.trials.beta.arrays import (
     Work,
 )
 
-_EDITION = edition_of(Path(__file__).parent)
 # The inverse logit as a mixture of normal distribution functions, by least squares, within 1e-6.
 # Its average over a normal is then a closed form, which holds at SDs where quadrature fails.
 MIXTURE_WEIGHTS = np.array([0.0464378, 0.29998868, 0.42736978, 0.20351186, 0.02269188])
@@ -528,7 +526,6 @@ def glide(
     state: np.ndarray,
     n_steps: int,
     step: float,
-    edition: int = _EDITION,
 ) -> float:
     """Advance the position, momentum and gradient in ``state``, and return the log density.
 
@@ -572,7 +569,6 @@ def beta_log_densities(
     precision: np.ndarray,
     share: np.ndarray,
     out: np.ndarray,
-    edition: int = _EDITION,
 ) -> None:
     """Of (visit, draw), without terms in the score alone."""
     for j in range(share.size):
