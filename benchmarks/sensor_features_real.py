@@ -12,7 +12,7 @@ SHOWN = {
     ("phone_tapping", "tapping"): "count rate interval_cv fatigue miss_share",
     ("phone_balance", "balance"): "sway_rms tremor_rms",
     ("phone_rest_tremor", "balance"): "tremor_rms tremor_frequency",
-    ("phone_walk", "gait"): "step_count cadence stride_regularity",
+    ("phone_walk", "gait"): "cadence step_regularity stride_regularity",
 }
 
 if __name__ == "__main__":

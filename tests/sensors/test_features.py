@@ -43,6 +43,33 @@ def test_cadence_is_recovered(cadence, rate, unevenness):
     assert found["gait_step_time_cv"] < 1
 
 
+@pytest.mark.parametrize("cadence", [50, 60, 75])
+def test_a_slow_walk_that_is_quiet_between_heel_strikes_is_kept(cadence):
+    time = clock()
+    strikes = np.exp(-(((time[:, None] - np.arange(0.3, 20, 60 / cadence)) / 0.05) ** 2)).sum(
+        axis=1
+    )
+    found = of_motion(motion_table(time, 0 * time, 0 * time, 6 * strikes), "gait")
+    assert found["gait_cadence"] == approx(cadence, rel=0.01)
+    assert found["gait_step_count"] >= cadence / 3 - 3
+
+
+@pytest.mark.parametrize("frequency", [3.8, 4, 5])
+def test_a_tremor_is_not_taken_for_steps(frequency):
+    time = clock()
+    with pytest.raises(tj.DataError, match="No walking"):
+        of_motion(standing(time, frequency, 0.7), "gait")
+    upward = 0.4 * np.sin(2 * np.pi * 1.8 * time) + 2 * np.sin(2 * np.pi * frequency * time)
+    shuffle = of_motion(motion_table(time, 0 * time, 0 * time, upward), "gait")
+    assert shuffle["gait_cadence"] == approx(108, rel=0.02)
+
+
+def test_movement_without_rhythm_has_no_cadence():
+    found = of_motion(motion_table(clock(), *np.zeros((3, 2000)), noise=2), "gait")
+    assert found[["gait_cadence", "gait_step_count", "gait_step_time_cv"]].isna().all()
+    assert found["gait_stride_regularity"] < 0.3 < found["gait_acceleration_rms"]
+
+
 def test_uneven_steps_are_timed():
     steps = 0.55 + np.random.default_rng(0).normal(0, 0.02, 54) + 0.02 * (-1) ** np.arange(54)
     time = clock(steps.sum() + 0.6)
@@ -249,5 +276,5 @@ def test_real_phone_recordings(shared):
     assert 4 < hand["balance_tremor_frequency"] < 8
     # This walker turns in tight circles throughout.
     walk = measured(shared / "data" / "phone_walk.csv")
-    assert 60 < walk["gait_cadence"] < 220
+    assert walk[["gait_cadence", "gait_step_count", "gait_stride_time"]].isna().all()
     assert "no steady rhythm" in walk.attrs["notes"][0]

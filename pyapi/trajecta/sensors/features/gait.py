@@ -13,9 +13,11 @@ from trajecta.sensors.features.statistics import Catalogue, Values, slope, verte
 from trajecta.sensors.recordings.signals import Motion
 
 _GRAVITY_BELOW = 0.25  # Hz
-_STEP_BAND, _USUAL_STEP, _STEP_SPREAD = (0.6, 4.2), 1.7, 0.4  # Hz, Hz, and an SD of the logarithm
+_STEP_BAND = (0.6, 3.6)  # Hz: anything faster is a tremor
+_USUAL_STEP, _STEP_SPREAD = 1.7, 0.4  # Hz, and an SD of the logarithm
 _LEAST_STEP, _LEAST_STEPS = 0.08, 6  # m/s^2, and a count
 _FAINT_RHYTHM = 0.3
+_CHANCE_CV = 0.2  # the peaks of filtered noise are at least this uneven
 
 CATALOGUE: Catalogue = {
     "step_count": ("steps", "Steps detected"),
@@ -52,26 +54,31 @@ def measure(recording: Motion, notes: list[str]) -> Values:
     alternating = (np.diff(steps) * (-1) ** np.arange(len(paired)))[paired]
     difference = np.abs(np.bincount(np.cumsum(~paired)[paired], alternating)).sum() / paired.sum()
     of_step, of_stride = _regularity(axes[0], step)
+    power, step_cv = spectrum.power[0], steps[walking].std(ddof=1) / step
+    found |= {
+        "step_regularity": of_step,
+        "stride_regularity": of_stride,
+        "freeze_index": power[spectrum.band(3, 8)].sum() / power[spectrum.band(0.5, 3)].sum(),
+    }
     if max(of_step, of_stride) < _FAINT_RHYTHM:
-        notes.append("The walk has no steady rhythm, so its steps are uncertain.")
-    power = spectrum.power[0]
+        if step_cv > _CHANCE_CV:
+            notes.append("The movement has no steady rhythm, so it gives no steps or cadence.")
+            return found
+        notes.append("The walk's rhythm is faint, so its steps are uncertain.")
     return found | {
         "step_count": len(times),
         "cadence": 60 / step,
         "cadence_trend": -100 * slope(times[1:-1][paired], strides) / strides.mean(),
         "step_time": step,
-        "step_time_cv": 100 * steps[walking].std(ddof=1) / step,
+        "step_time_cv": 100 * step_cv,
         "stride_time": strides.mean(),
         "stride_time_cv": 100 * strides.std(ddof=1) / strides.mean(),
         "step_asymmetry": 100 * difference / step,
-        "step_regularity": of_step,
-        "stride_regularity": of_stride,
         "step_symmetry": of_step / of_stride if of_stride > 0.1 else np.nan,
         "step_amplitude": heights.mean(),
         "step_amplitude_cv": 100 * heights.std(ddof=1) / heights.mean(),
         "step_bounce": 2 * heights.mean() * (step / (2 * np.pi)) ** 2,
         "pause_share": steps[~walking].sum() / steps.sum(),
-        "freeze_index": power[spectrum.band(3, 8)].sum() / power[spectrum.band(0.5, 3)].sum(),
     }
 
 
@@ -83,6 +90,7 @@ def _walking_part(acceleration: np.ndarray, notes: list[str]) -> np.ndarray:
     """Without the ends in which the person stands, or the phone is not yet in its place."""
     means, movement = motion.blocks(acceleration)
     moving = movement > 0.25 * np.sort(movement)[-min(8, len(movement))]
+    moving[1:-1] |= moving[:-2] & moving[2:]  # a slow walk is quiet between its heel strikes
     usual = means[:, moving].sum(axis=1)
     in_place = usual @ means > 0.7 * np.linalg.norm(usual) * np.linalg.norm(means, axis=0)
     good = moving & in_place
@@ -102,7 +110,12 @@ def _step_frequency(spectrum: Spectrum) -> float:
     peaks = find_peaks(power)[0]
     if not len(peaks):
         raise _no_walk()
-    return float(frequency[peaks[(power * weight)[peaks].argmax()]])
+    best = float(frequency[peaks[(power * weight)[peaks].argmax()]])
+    # With no step near it, what passes the filter around this frequency is the edge of a tremor.
+    near = spectrum.band(0.75 * best, min(1.25 * best, _STEP_BAND[1]))
+    if 2 * spectrum.power[0, near].sum() < _LEAST_STEP**2:
+        raise _no_walk()
+    return best
 
 
 def _steps(vertical: np.ndarray, frequency: float) -> tuple[np.ndarray, np.ndarray]:
