@@ -27,7 +27,7 @@ def svm_accuracy(training):
     seconds, right = dict.fromkeys(grid.smoothnesses, 0.0), dict.fromkeys(grid.candidates, 0)
     for fold in range(len(training.trials)):
         train, test = cohort.only(training.folds != fold), cohort.only(training.folds == fold)
-        scaling = Scaling.learn(train.values)
+        scaling = Scaling.learn(train.values, train.who)
         x, x_test = scaling.apply(train.values), scaling.apply(test.values)
         changes = rates_of_change(train.who, train.time) @ x
         roughness, basis = np.linalg.eigh(changes.T @ changes)

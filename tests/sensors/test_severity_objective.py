@@ -96,9 +96,9 @@ def test_tied_times_are_compared_with_each_other_in_any_order():
         assert ((rates @ np.array(scores)) ** 2).sum() == pytest.approx((2**2 + 5**2) / 2)
 
 
-def test_a_boosting_round_is_a_least_squares_tree_with_half_of_armijos_step():
+def test_a_boosting_round_is_a_least_squares_tree_with_a_tenth_of_armijos_step():
     features, pairs, rates = problem(400, 4)
-    features = features.round(1).clip(-2.5, 2.5)  # few enough values that binning loses nothing
+    features = (np.round(features * 8).clip(-20, 20) + 0.25) / 8  # binning then loses nothing
     objective, scores = Objective(pairs, rates, 0.5), np.zeros(400)
     for trees in fit_boosted(features, pairs, rates, [0.5], [1, 2, 3, 4], 2):
         gradient, step = objective.gradient(scores), 1e6
@@ -107,7 +107,7 @@ def test_a_boosting_round_is_a_least_squares_tree_with_half_of_armijos_step():
         start, slope = objective.value(scores), gradient @ change
         while objective.value(scores + step * change) > start + step * slope / 2:
             step /= 2
-        scores = scores + step / 2 * change
+        scores = scores + step / 10 * change
         found = trees.scores(features)
         assert_allclose(found - found.mean(), scores - scores.mean(), atol=1e-6)
         assert_allclose(trees.parts(features).sum(axis=1), found, atol=1e-12)
@@ -117,5 +117,5 @@ def test_a_gap_gets_its_expectation_given_the_other_features():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(4000, 1)) + rng.normal(size=(4000, 2))  # correlated at 0.5
     values[:1000, 1] = np.nan
-    scaled = Scaling.learn(values).apply(values)
+    scaled = Scaling.learn(values, np.arange(4000)).apply(values)
     assert_allclose(scaled[:1000, 1] / scaled[:1000, 0], 0.5, atol=0.04)

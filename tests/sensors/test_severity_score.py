@@ -48,10 +48,20 @@ def test_contributions_add_up_to_the_score(model):
     table = TABLE.assign(voice_0=TABLE["voice_0"][::2])
     for by in ("task", "feature"):
         total = model.baseline_ + model.contributions(table, by).sum(axis=1)
-        assert_allclose(total.clip(0, 100), model.predict(table), atol=1e-9)
+        assert_allclose(total.clip(10, 90), model.predict(table).clip(10, 90), atol=1e-9)
     assert set(model.task_shares_.index) == {"voice", "tapping", "gait", "balance", "reaction"}
     assert model.task_shares_.sum() == pytest.approx(1)
     assert model.summary()["share"][FEATURES[2::3]].sum() < 0.2  # a third are noise
+
+
+def test_patients_sicker_than_the_training_cohort_do_not_tie():
+    mild = TABLE.groupby("id")["severity"].transform("mean") < 0
+    own = mild[PAIRS["worse"]].to_numpy()
+    model = tj.SeverityScore(FEATURES).fit(TABLE[mild], PAIRS[own])
+    scores, total = model.predict(TABLE), model.baseline_ + model.contributions(TABLE).sum(axis=1)
+    assert (total > 100).sum() > 20 and scores.between(0, 100, "neither").all()
+    assert_array_equal(scores.rank(), total.rank())
+    assert scores[total.idxmax()] == pytest.approx(100 - 100 / (total.max() - 80))
 
 
 def test_a_linear_estimate_is_the_points_of_one_sd():
@@ -148,10 +158,8 @@ def test_held_out_scores_are_those_of_a_fit_without_the_persons_fold():
 def test_cross_validation_counts_the_pairs_that_held_out_scores_order():
     model = tj.SeverityScore(FEATURES).fit(TABLE, PAIRS)
     scores, found = model.held_out_scores(TABLE).to_numpy(), model.cross_validate()
-    worse, better = scores[PAIRS["worse"]], scores[PAIRS["better"]]
-    who, cut_off = TABLE["id"][PAIRS["worse"]].to_numpy(), worse == better
-    expected = pd.Series(worse > better).groupby(who).mean().drop(who[cut_off])
-    assert len(expected) > 20
+    right = pd.Series(scores[PAIRS["worse"]] > scores[PAIRS["better"]])
+    expected = right.groupby(TABLE["id"][PAIRS["worse"]].to_numpy()).mean()
     assert_allclose(found.by_subject["accuracy"][expected.index], expected)
     assert found.scores["accuracy"].idxmax() == "all tasks"
 
@@ -183,12 +191,14 @@ def test_pairs_name_row_labels_and_may_join_two_people():
     assert "could not be held out" in model.cross_validate().scores.attrs["notes"][0]
 
 
-def test_one_person_gives_an_untuned_score_with_a_warning():
+def test_one_person_gives_an_untuned_score_with_a_warning(tmp_path):
     with pytest.warns(tj.TrajectaWarning, match="not tuned"):
         model = tj.SeverityScore(FEATURES).fit(TABLE[:12], PAIRS[:6])
     assert model.predict(TABLE).between(0, 100).all()
     with pytest.raises(tj.DataError, match="at least 3 folds"):
         model.cross_validate()
+    with pytest.raises(tj.DataError, match="fewer than 3 people"):
+        model.save(tmp_path / "score.trajecta")
 
 
 @pytest.mark.parametrize(
@@ -240,6 +250,27 @@ def test_a_saved_score_answers_alike_but_cannot_hold_people_out(model, tmp_path)
     assert loaded.get_params() == model.get_params()
     with pytest.raises(tj.SettingError, match="does not know who trained it"):
         loaded.held_out_scores(TABLE)
+
+
+def test_a_saved_score_holds_no_patients_value(model, tmp_path):
+    table = TABLE[:-1].assign(
+        rare=np.where(TABLE.index[:-1] == 5, 73.25, 0),
+        lone=TABLE["voice_0"][:2],
+        seldom=np.where(TABLE.index[:-1] % 30, 0, TABLE["severity"][:-1].abs()),
+    )
+    refit = clone(model).set_params(features={*FEATURES, "rare", "lone", "seldom"})
+    refit.fit(table, PAIRS[:-1]).save(tmp_path / "score.trajecta")
+    scorer = tj.load(tmp_path / "score.trajecta").to_state()["scorer"]
+    kept = pd.DataFrame(
+        {name: scorer["scaling"][name] for name in ("floor", "ceiling", "mean", "spread")},
+        sorted(refit.features),
+    )
+    assert kept.loc[["rare", "lone"]].isin([0, np.inf]).all(axis=None)
+    kept = kept.drop(["rare", "lone"])
+    # The cut-offs and the splits say no more than the mean and SD do, and a whole number.
+    sds = kept[["floor", "ceiling"]].sub(kept["mean"], axis=0).div(kept["spread"], axis=0)
+    steps = np.append(sds, 32 * scorer["rule"].get("threshold", np.zeros(0)))
+    assert_allclose(steps, steps.round(), atol=1e-9)
 
 
 @pytest.mark.parametrize("method", SETTINGS)

@@ -12,6 +12,9 @@ from trajecta.sensors.objective import Objective
 
 _LEAF_ROWS = 20
 _LONGEST_STEP, _LEAST_GAIN = 1e6, 1e-8
+# Of Armijo's step. Long steps order the pairs with a few coarse splits, which rank people badly.
+_SHRINKAGE = 0.1
+_CELLS_PER_SD = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +87,8 @@ class _Descent:
         slope, step = self.gradient @ tree, _LONGEST_STEP
         while self.objective.value(self.scores + step * tree) > self.loss + step * slope / 2:
             step /= 2
-        self.steps.append(step / 2)
-        self.scores = self.scores + step / 2 * tree
+        self.steps.append(_SHRINKAGE * step)
+        self.scores = self.scores + self.steps[-1] * tree
         loss = self.objective.value(self.scores)
         self.finished = self.loss - loss <= _LEAST_GAIN * self.loss
         self.loss, self.gradient = loss, self.objective.gradient(self.scores)
@@ -102,6 +105,8 @@ def fit_boosted(
     """One result for each combination. ``tree_counts`` ascend, and vary fastest."""
     import lightgbm
 
+    # Splits then fall on a grid. Between two neighbouring values, a saved one would disclose both.
+    features = (np.ceil(features * _CELLS_PER_SD) - 0.5) / _CELLS_PER_SD
     settings = {
         "objective": "none",
         "learning_rate": 1,

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 _REACH = 5.0  # in IQRs from the median: one failed recording must not set a weight or a score
 _MAX_FACTORS, _ROWS_PER_FACTOR, _FEW_ROWS = 15, 10, 30
 _LEAST_OWN_SHARE = 0.05  # of a feature's variance, which the factors do not explain
 _BATCH = 4096
+_IQR_IN_SDS = 1.349
+FEWEST_PEOPLE = 3  # the mean and SD of fewer would give their values away
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,27 +20,35 @@ class Scaling:
     Divided by its IQR, a feature with long tails would outweigh the others. A missing value gets
     its expectation given the row's others, under a factor model: the mean would pull the score of
     anyone who skips a task towards 50.
+
+    These arrays are saved, so none may be a median or an extreme, which is one patient's value.
     """
 
     floor: np.ndarray
     ceiling: np.ndarray
     mean: np.ndarray
-    spread: np.ndarray  # infinite for a feature that does not vary, which then counts for nothing
+    spread: np.ndarray  # infinite for an unused feature, which then counts for nothing
     loadings: np.ndarray  # (feature, factor)
     own_variance: np.ndarray
 
     @classmethod
-    def learn(cls, values: np.ndarray) -> "Scaling":
-        least, lower, median, upper, most = _quartiles(values)
+    def learn(cls, values: np.ndarray, who: np.ndarray) -> "Scaling":
+        lower, median, upper = _quartiles(values)
         noise = 1e-12 * np.abs(median)  # differences of this size are rounding, in any unit
-        reach = _REACH * np.where(upper - lower > noise, upper - lower, most - least)
-        flat = most - least <= noise
-        median[flat], reach[flat] = 0, 0  # a lone patient's value is not kept
-        floor, ceiling = median - reach, median + reach
-        mean, covariance = _moments(np.clip(values, floor, ceiling))
-        spread = np.where(flat, np.inf, np.sqrt(np.diag(covariance)))
+        unused = _of_too_few(~np.isnan(values), np.abs(values - median) > noise, who)
+        reach = _REACH * (upper - lower)
+        tied = (upper - lower <= noise) & ~unused
+        reach[tied] = _REACH * _IQR_IN_SDS * np.nanstd(values[:, tied], axis=0)
+        median[unused], reach[unused] = 0, 0
+        mean, covariance = _moments(np.clip(values, median - reach, median + reach))
+        sd = np.sqrt(np.diag(covariance))
+        spread = np.where(unused, np.inf, sd)
+        # Moved out to whole SDs from the mean, the two cut-offs no longer average to the median.
+        below, above = (
+            sd * np.ceil(np.round((reach + side * (median - mean)) / spread, 6)) for side in (-1, 1)
+        )
         factors = _factor_model(covariance / np.outer(spread, spread), len(values))
-        return cls(floor, ceiling, mean, spread, *factors)
+        return cls(mean - below, mean + above, mean, spread, *factors)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         scaled = np.clip(values, self.floor, self.ceiling)
@@ -61,10 +71,18 @@ class Scaling:
         return np.where(missing, factors @ self.loadings.T, scaled)
 
 
+def _of_too_few(known: np.ndarray, unusual: np.ndarray, who: np.ndarray) -> np.ndarray:
+    """The features that hardly anyone has, or in which hardly anyone differs from the median."""
+    people = sparse.csr_array((np.ones(len(who), bool), (who, np.arange(len(who)))))
+    n_people = len(np.unique(who))
+    have, differ = ((people @ rows).sum(axis=0) for rows in (known, unusual))
+    return (have < min(FEWEST_PEOPLE, n_people)) | (differ < min(FEWEST_PEOPLE, n_people / 2))
+
+
 def _quartiles(values: np.ndarray) -> np.ndarray:
-    """With the extremes. NumPy's nanquantile would take longer than the rest of a fit."""
+    """NumPy's nanquantile would take longer than the rest of a fit."""
     ordered, last = np.sort(values.T), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
-    place = np.outer(last, np.linspace(0, 1, 5))
+    place = np.outer(last, [0.25, 0.5, 0.75])
     below, above = (
         np.take_along_axis(ordered, f(place).astype(int), 1) for f in (np.floor, np.ceil)
     )

@@ -23,7 +23,7 @@ from trajecta.inference.summary import Summary
 from trajecta.sensors.boosted import Trees
 from trajecta.sensors.held_out import PairAccuracy, Training, fold_scorers, pair_accuracy
 from trajecta.sensors.linear import Weights
-from trajecta.sensors.scaling import Scaling
+from trajecta.sensors.scaling import FEWEST_PEOPLE, Scaling
 from trajecta.sensors.specification import WHOLE_SCORE, feature_tasks, penalty_grid
 from trajecta.sensors.timing import people_in
 from trajecta.sensors.training import feature_values, read_cohort
@@ -31,6 +31,7 @@ from trajecta.sensors.tuning import Scorer, choose, fit_candidates, person_folds
 from trajecta.settings import require_count
 
 _SAVED = ("penalties_", "row_counts_", "notes_", "engine_")
+SCALE_END = 10.0  # the points at each end, into which all more extreme scores are squeezed
 
 
 class SeverityScore(BaseEstimator):
@@ -137,8 +138,8 @@ class SeverityScore(BaseEstimator):
     def contributions(
         self, assessments: pd.DataFrame, by: Literal["task", "feature"] = "task"
     ) -> pd.DataFrame:
-        """Each row's points by task or feature. With ``baseline_`` they add up to its score, before
-        that is cut off at 0 and 100. A missing task has the points that the others predict."""
+        """Each row's points by task or feature. With ``baseline_`` they add up to its score, where
+        that lies between 10 and 90. A missing task has the points that the others predict."""
         if by not in ("task", "feature"):
             raise SettingError(f"by must be 'task' or 'feature', not {by!r}.")
         parts = self._fitted.parts(self._values(assessments))
@@ -206,7 +207,13 @@ class SeverityScore(BaseEstimator):
 
     def to_state(self) -> dict[str, Any]:
         scorer, settings = asdict(self._fitted), storage.saved_settings(self)
-        for name in ("features", "smoothness", "order_weight", "n_trees"):
+        if self.row_counts_["people"] < FEWEST_PEOPLE:
+            raise DataError(
+                f"A score learned from fewer than {FEWEST_PEOPLE} people is not saved, since the "
+                "file would describe them. Fit it to more people."
+            )
+        settings["features"] = [str(name) for name in self.features]
+        for name in ("smoothness", "order_weight", "n_trees"):
             settings[name] = np.asarray(settings[name], dtype=object).tolist()
         settings["tasks"] = self.tasks and {task: list(own) for task, own in self.tasks.items()}
         return {
@@ -292,7 +299,10 @@ class SeverityScore(BaseEstimator):
             )
         if unused := list(self._features.index[np.isinf(self._scorer.scaling.spread)]):
             more = f" and {len(unused) - 10} more" * (len(unused) > 10)
-            notes.append(f"Constant or empty, and so unused: {', '.join(unused[:10])}{more}.")
+            notes.append(
+                f"Constant or empty in all but {FEWEST_PEOPLE - 1} people at most, and so unused: "
+                f"{', '.join(unused[:10])}{more}."
+            )
         caveat = ""
         if not len(right) and len(self.tuning_) > 1:
             caveat = "Too few people have pairs to hold any out, so the penalties were not tuned."
@@ -307,4 +317,8 @@ class SeverityScore(BaseEstimator):
 
 
 def _bounded(points: np.ndarray, assessments: pd.DataFrame) -> pd.Series:
-    return pd.Series(np.clip(points, 0, 100), assessments.index, name="score")
+    """The ends bend towards 0 and 100. Cut off there, the sickest patients would all tie."""
+    middle = np.clip(points, SCALE_END, 100 - SCALE_END)
+    beyond = points - middle
+    scores = middle + beyond / (1 + np.abs(beyond) / SCALE_END)
+    return pd.Series(scores, assessments.index, name="score")

@@ -18,7 +18,7 @@ WHOLE_SCORE = "all tasks"
 MAX_FEATURES = 3000
 _SMOOTHNESS = {"linear": (0, 1, 10, 100), "boosted": (1, 10)}
 _ORDER_WEIGHTS = (0.01, 0.1, 1, 10, 100, 1000)
-_TREE_COUNTS = (25, 50, 100, 200)
+_TREE_COUNTS = (100, 200)
 _MAX_DEPTH = 10
 _SMALL_TASK = 10  # features: a lone one must not count as a whole task
 _LARGEST = {"smoothness": 1e9, "order_weight": 1e9, "n_trees": 10_000}
@@ -30,7 +30,7 @@ def feature_tasks(
     """Each feature's task, by feature in alphabetical order."""
     names = [] if isinstance(features, str) or features is None else list(features)
     if not names or not all(isinstance(name, str) for name in names):
-        raise SettingError(f"features must be a list of column names, not {features!r}.")
+        raise SettingError(f"features must be a list of column names, as text, not {features!r}.")
     index = pd.Index(sorted(names))
     if len(wrong := index[index.duplicated() | index.isin(reserved)]):
         raise SettingError(f"{wrong[0]!r} is a feature twice, or the subject or time. Remove it.")

@@ -45,7 +45,7 @@ class Scorer:
     gain: float
 
     def points(self, values: np.ndarray) -> np.ndarray:
-        """Not yet cut off at 0 and 100."""
+        """Not yet brought within 0 to 100."""
         points = 50 + self.gain * (self.rule.scores(self.scaling.apply(values)) - self.origin)
         return np.where(self._blank(values), np.nan, points)
 
@@ -58,7 +58,7 @@ class Scorer:
 
 
 def fit_candidates(cohort: Cohort, grid: Grid) -> list[Scorer]:
-    scaling = Scaling.learn(cohort.values)
+    scaling = Scaling.learn(cohort.values, cohort.who)
     features, rates = scaling.apply(cohort.values), rates_of_change(cohort.who, cohort.time)
     rules = grid.engine(features, cohort.pairs, rates, grid.smoothnesses, grid.efforts)
     if isinstance(rules[0], Weights):

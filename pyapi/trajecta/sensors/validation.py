@@ -14,7 +14,7 @@ from trajecta.errors import DataError, SettingError, TrajectaWarning
 from trajecta.inference.summary import Summary
 from trajecta.sensors.clinic import correlation_table, match_visits
 from trajecta.sensors.pairs import pair_rows
-from trajecta.sensors.score import SeverityScore
+from trajecta.sensors.score import SCALE_END, SeverityScore
 from trajecta.sensors.statistics import intraclass_correlation, mean_of_people, signed_rank
 from trajecta.sensors.timing import Diary, TimeUnit, aligned_scores
 from trajecta.shaping.matching import places
@@ -123,6 +123,11 @@ def validate_score(
     if isinstance(score, SeverityScore):
         score = score.held_out_scores(assessments.assign(**{score.subject: assessments[subject]}))
         notes.append("Nobody was scored by a model that was tuned or fitted on them.")
+        if squeezed := (abs(score - 50) > 50 - SCALE_END).sum():
+            notes.append(
+                f"{squeezed:,} of {len(score):,} scores lie within {SCALE_END:g} points of 0 or "
+                "100, where changes look smaller."
+            )
     values = aligned_scores(score, assessments)
     if unscored := np.isnan(values).sum():
         notes.append(f"{unscored:,} assessments have no score, and are left out.")
