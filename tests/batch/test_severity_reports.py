@@ -82,6 +82,22 @@ def test_a_feature_table_gives_the_numbers_of_the_api(study, cohort, source):
     assert_allclose(pd.read_csv("new.csv")["score"], scores["score"])
 
 
+@pytest.mark.parametrize(
+    ("of_assessments", "of_doses"), [("-05:00", "Z"), ("Z", "-05:00"), ("", "-05:00"), ("", "Z")]
+)
+def test_files_in_different_time_zones_are_aligned(study, cohort, of_assessments, of_doses):
+    for file, zone in (("features.csv", of_assessments), ("doses.csv", of_doses)):
+        table = pd.read_csv(file, parse_dates=["time"])
+        times = table["time"] + pd.Timedelta(hours=5 * (zone == "Z"))
+        table.assign(time=times.astype(str) + zone).to_csv(file, index=False)
+    study.write('doses = "doses.csv"', HEAD)
+    result = study.run()
+    if (of_assessments, of_doses) == ("", "Z"):
+        assert result.exit_code and "without a time zone" in " ".join(result.output.split())
+    else:
+        assert "48 doses gave 48 pairs" in study.text("out/report.html")
+
+
 def test_an_analysis_with_nothing_to_learn_from_says_so(study, cohort):
     study.write("", HEAD)
     result = study.run()

@@ -108,12 +108,23 @@ def test_an_index_file_and_repeats(tmp_path):
     assert result.skipped["reason"].str.contains("no file 'lost.csv'|'memory' is not").all()
 
 
+def test_an_index_may_span_a_change_of_the_clocks(tmp_path):
+    times = ["2024-10-27 02:50+02:00", "2024-10-27 02:50+01:00"]  # an hour apart
+    index = pd.DataFrame({"file": ["b.csv", "a.csv"], "id": "P1", "time": times, "task": "gait"})
+    for file, cadence in zip(index["file"], (90, 110), strict=True):
+        walking(clock(8), cadence).to_csv(tmp_path / file, index=False)
+    table = extract_features(index, folder=tmp_path).table
+    assert table["gait_cadence"].round().tolist() == [90, 110]
+    doses = pd.DataFrame({"id": ["P1"], "time": ["2024-10-27 00:55Z"]})
+    assert tj.sensors.medication_pairs(table, doses).to_numpy().tolist() == [[0, 1]]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"time": ["soon", "2024-03-01"]}, "'soon' in row 0"),
         ({"time": [1709281800000, 1709281900000]}, 'unit="ms"'),
-        ({"time": ["2024-03-01 08:00+01:00", "2024-04-01 08:00+02:00"]}, "time zones"),
+        ({"time": ["2024-03-01 08:00+01:00", "2024-04-01 08:00"]}, "without the time zone"),
         ({"id": ["a", None]}, "empty cell"),
         ({"file": ["a.csv", "./a.csv"]}, "repeated file"),
     ],

@@ -4,14 +4,36 @@ import hashlib
 import json
 import os
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from trajecta.errors import DataError, SettingError, TrajectaWarning
+from trajecta.reading.notes import ZONE_DROPPED
+from trajecta.shaping.steps import listed
+
+if TYPE_CHECKING:
+    from trajecta.batch.sources import Source
 
 _SKIPPED = "skipped_recordings"
+
+
+def lost_zones(table: pd.DataFrame, time: str) -> bool:
+    notes = table.attrs.get("notes", [])
+    return any(note.startswith(ZONE_DROPPED) and repr(time) in note for note in notes)
+
+
+def with_zones(
+    load: "Callable[[Source], pd.DataFrame]", source: "Source", time: str
+) -> pd.DataFrame:
+    """Zoned times stay text. As dates they lose the zone, and UTC would pass for local time."""
+    if not lost_zones(table := load(source), time):
+        return table
+    text = [*listed(source.reading.get("text", ())), time]
+    return load(replace(source, reading=source.reading | {"text": text}))
 
 
 def _listing(folder: Path) -> pd.DataFrame:

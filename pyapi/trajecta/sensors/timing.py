@@ -1,5 +1,6 @@
 """Who was assessed and when, whether times are time stamps or numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -17,6 +18,7 @@ _SECONDS = {"seconds": 1.0, "minutes": MINUTE, "hours": HOUR, "days": DAY, "week
 _SECONDS |= {"months": 365.25 / 12 * DAY, "years": 365.25 * DAY}
 # Gaps are compared to the millisecond: an hour, written in days, must still be an hour.
 GAP_DECIMALS = 3
+_ZONED = "time stamps with a time zone"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +71,38 @@ def _from_stamps(column: pd.Series) -> Clock:
         bare = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$", r"\1", regex=True)
         local = pd.to_datetime(bare, format="ISO8601", utc=True).dt.tz_localize(None)
         zoned = (bare != text).to_numpy(bool)
-        refuse(
-            column,
-            ~zoned & zoned.any(),
-            "time stamp(s) without the time zone that others have",
-            "Give all of them a zone, or none.",
-        )
+        refuse_unzoned(column, zoned)
     elapsed, wall = (
         (stamps - pd.Timestamp(0).as_unit("s")).dt.total_seconds().to_numpy(float)
         for stamps in (instants.dt.tz_localize(None), local)
     )
-    return Clock(elapsed, wall, f"time stamps {'with' if zoned.any() else 'without'} a time zone")
+    return Clock(elapsed, wall, _ZONED if zoned.any() else "time stamps without a time zone")
+
+
+def refuse_unzoned(column: pd.Series, zoned: np.ndarray) -> None:
+    what = "time stamp(s) without the time zone that others have"
+    refuse(column, ~zoned & zoned.any(), what, "Give all of them a zone, or none.")
+
+
+def on_one_clock(tables: Sequence[pd.DataFrame | None], time: str) -> list[pd.DataFrame | None]:
+    """Beside times without a zone, those with one become local times.
+
+    UTC does not tell the local time, so it stays, and ``Diary.locate`` refuses the mixture.
+    """
+    clocks = {
+        place: read_clock(table[time], "seconds")
+        for place, table in enumerate(tables)
+        if table is not None and time in table and len(table)
+    }
+    zoned = {place: clock for place, clock in clocks.items() if clock.kind == _ZONED}
+    if len(zoned) == len(clocks) or any((c.local == c.elapsed).all() for c in zoned.values()):
+        return list(tables)
+    return [
+        table.assign(**{time: pd.to_datetime(zoned[place].local, unit="s").round("ms")})
+        if table is not None and place in zoned
+        else table
+        for place, table in enumerate(tables)
+    ]
 
 
 def people_in(ids: pd.Series, known: pd.Index) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 from trajecta import plots
 from trajecta.batch.analyses import severity_report
 from trajecta.batch.job import Job, Results
-from trajecta.batch.recordings import skipped_files
+from trajecta.batch.recordings import lost_zones, skipped_files, with_zones
 from trajecta.batch.report import Part, Section, picture
 from trajecta.batch.scoring import score_table, typed_features
 from trajecta.batch.sources import Source
@@ -19,7 +19,7 @@ from trajecta.sensors.features.tasks import feature_catalogue
 from trajecta.sensors.pairs import medication_pairs
 from trajecta.sensors.score import SeverityScore
 from trajecta.sensors.specification import PHONE_TASKS
-from trajecta.sensors.timing import TimeUnit, people_in
+from trajecta.sensors.timing import TimeUnit, on_one_clock, people_in
 from trajecta.sensors.validation import validate_score
 
 TAKERS = (SeverityScore,)
@@ -57,15 +57,15 @@ def run(
 ) -> Results:
     if doses is None and pairs is None:
         raise SettingError('Say what to learn from: doses = "doses.csv", or your own pairs.')
-    table = job.table.reset_index(drop=True)
     names = {
         "subject": settings.pop("subject", job.subject or "id"),
         "time": settings.pop("time", job.time or "time"),
     }
     clock: dict[str, Any] = names | {"time_unit": time_unit}
-    taken = around_doses = None
+    options = vars(validate or Validate()).copy()
+    table, taken, options["clinic"] = _timed_tables(job, [doses, options["clinic"]], names["time"])
+    table, around_doses = table.reset_index(drop=True), None
     if doses:
-        taken = job.load(doses)
         around_doses = medication_pairs(
             table, taken, minutes_before=minutes_before, minutes_after=minutes_after, **clock
         )
@@ -73,9 +73,6 @@ def run(
     model.fit(
         table, _given_pairs(job.load(pairs.data), table, pairs.key) if pairs else around_doses
     )
-    options = vars(validate or Validate()).copy()
-    if clinic := options.pop("clinic"):
-        options["clinic"] = job.load(clinic)
     validation = validate_score(model, table, pairs=around_doses, **clock, **options)
     accuracy = model.cross_validate()
 
@@ -121,6 +118,14 @@ def run(
         Section("Scores over time", parts),
     ]
     return results
+
+
+def _timed_tables(job: Job, others: Sequence[Source | None], time: str) -> list[Any]:
+    """The assessments and the other tables, or None for those not given, with comparable times."""
+    table = job.table
+    if job.source and lost_zones(table, time):
+        table = with_zones(job.load, job.source, time)
+    return on_one_clock([table, *(s and with_zones(job.load, s, time) for s in others)], time)
 
 
 def _phone_features(table: pd.DataFrame) -> list[str]:

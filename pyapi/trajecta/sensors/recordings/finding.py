@@ -1,6 +1,7 @@
 """Listing a study's recordings, and grouping them into assessments."""
 
 import os
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from trajecta.cohort.columns import is_blank, refuse, refuse_lookalikes, require
 from trajecta.errors import DataError, FileError, SettingError
 from trajecta.reading.table import read_table
 from trajecta.sensors.recordings.names import TASK_LIST, subject_and_time, task_named, task_of
+from trajecta.sensors.timing import refuse_unzoned
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 _COLUMNS = ["file", "id", "time", "task", "reason"]
@@ -121,17 +123,15 @@ def _times(column: pd.Series) -> pd.Series:
     remedy = "Write them like 2024-03-01 08:30, or convert the column with pandas.to_datetime."
     if types.is_numeric_dtype(column):
         remedy += ' For mPower\'s createdOn, give it unit="ms".'
+    read = partial(pd.to_datetime, format="ISO8601", errors="coerce")
+    text = text.where(text.str.match(_ISO_TIME))
     try:
-        times = pd.to_datetime(
-            text.where(text.str.match(_ISO_TIME)), format="ISO8601", errors="coerce"
-        )
-    except ValueError:
-        raise DataError(
-            "Column 'time' mixes time zones. Convert it with pandas.to_datetime(..., utc=True), "
-            "and the dose times too.",
-            "time",
-        ) from None
+        times = read(text)
+    except ValueError:  # offsets differ, as when the clocks change, and each gives the local day
+        times = text.map(read)
     refuse(column, times.isna(), "value(s) that are not a date and time", remedy)
+    if times.dtype == object:
+        refuse_unzoned(column, np.array([time.tz is not None for time in times]))
     return times
 
 
