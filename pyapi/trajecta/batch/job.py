@@ -20,6 +20,7 @@ class Job:
     seed: int = 1
     n_jobs: int = -1
     folder: Path = Path()  # of the analysis file
+    source: Source | None = None  # of the table, with the analysis's own steps
 
     @property
     def options(self) -> dict[str, Any]:

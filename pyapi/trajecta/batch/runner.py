@@ -3,7 +3,7 @@
 import platform
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import partial
@@ -19,7 +19,7 @@ from trajecta.batch.job import Job
 from trajecta.batch.outputs import with_alerts, write_results
 from trajecta.batch.provenance import provenance, versions
 from trajecta.batch.schema import Place, require_known
-from trajecta.batch.sources import Loader, sha256
+from trajecta.batch.sources import Loader, Steps, sha256
 from trajecta.batch.writing import write_whole
 from trajecta.errors import SettingError, TrajectaError
 from trajecta.settings import require_jobs
@@ -120,6 +120,9 @@ def _run(batch: _Batch, analysis: Analysis, n_jobs: int) -> None:
     file, table = batch.file, loader.load(analysis.source) if analysis.source else pd.DataFrame()
     table = loader.shape(table, analysis.steps, repr(analysis.name))
     job = Job(table, loader.load, file.subject, file.time, analysis.seed, n_jobs, file.path.parent)
+    if source := analysis.source:
+        steps = Steps(source.steps.each + analysis.steps.each)
+        job = replace(job, source=replace(source, steps=steps))
     results, alerts = with_alerts(partial(module_of(analysis.kind).run, **analysis.settings), job)
     for alert in alerts:
         batch.say(f"Warning: {alert}")

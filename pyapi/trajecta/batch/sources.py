@@ -138,7 +138,8 @@ class Loader:
             path, expected = self._folder / source.file, self.hash_of(source.file)
             if path.is_dir() or source.extract:
                 options = {
-                    k: self.load(v) if k == "index" else v for k, v in source.extract.items()
+                    k: recordings.with_zones(self.load, v, "time") if k == "index" else v
+                    for k, v in source.extract.items()
                 }
                 table = recordings.feature_table(path, source.reading, self._n_jobs, **options)
             else:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from trajecta.errors import SettingError
 from trajecta.reading.cells import Column
-from trajecta.reading.notes import Notes
+from trajecta.reading.notes import ZONE_DROPPED, Notes
 from trajecta.reading.spellings import ZONE, date_format
 
 DATE = "datetime64[us]"
@@ -121,7 +121,7 @@ class Dates:
         if self.monthly.any():
             notes.column("Dates without a day were set to the first of the month in", name)
         if self.zoned:
-            notes.column("Kept the local time and dropped the time zone in", name)
+            notes.column(ZONE_DROPPED, name)
         short = (self._spelt_with("%y") | self._spelt_with("%3")) & ~np.isnat(dates)
         if short.any():
             dates[short] = _in_likeliest_century(dates[short])

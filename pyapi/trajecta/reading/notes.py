@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+ZONE_DROPPED = "Kept the local time and dropped the time zone in"
+
 
 def listed(items: Iterable[Any], most: int = 8) -> str:
     words = [str(item) for item in items]

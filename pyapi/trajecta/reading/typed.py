@@ -12,7 +12,7 @@ from trajecta.reading.cells import Cells, Column, strings, tidy
 from trajecta.reading.conversion import DECLARED, code_numbers, convert
 from trajecta.reading.dates import DATE
 from trajecta.reading.header import unique_names
-from trajecta.reading.notes import Notes
+from trajecta.reading.notes import ZONE_DROPPED, Notes
 from trajecta.reading.numbers import number_text
 from trajecta.reading.options import Options
 
@@ -43,7 +43,7 @@ def convert_typed(table: pd.DataFrame, options: Options, notes: Notes) -> dict[s
 
 def _as_dates(column: pd.Series, name: str, notes: Notes) -> pd.Series:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        notes.column("Kept the local time and dropped the time zone in", name)
+        notes.column(ZONE_DROPPED, name)
         column = column.dt.tz_localize(None)
     if column.dtype == object:
         column = pa.array(column, from_pandas=True).cast(pa.timestamp("us")).to_pandas()
