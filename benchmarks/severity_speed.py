@@ -1,7 +1,8 @@
 """Tuning and fitting at the size of Zhan et al. (2018), against scikit-learn's linear SVM.
 
 The SVM ranks the same pairs, over the same folds and grid. It gets the smoothness penalty exactly,
-by a change of coordinates, and uses its quickest solver. Only its `fit` calls are timed.
+by a change of coordinates, and uses its quickest solver. It is timed as a whole, with the same
+scaling of each fold, and by its `fit` calls alone. Its final refit is left out.
 `--paper-grid` has ten values of each penalty and ten folds, and takes several minutes.
 `--all` also times nested cross-validation and the boosted score.
 """
@@ -61,11 +62,13 @@ def main():
         pairs = tj.sensors.medication_pairs(table, doses)
         model = tj.SeverityScore(features_of(table), **settings)
         _, ours = timed(lambda: model.fit(table, pairs))  # noqa: B023
-        seconds, accuracy = svm_accuracy(model._training)
+        (seconds, accuracy), whole = timed(lambda: svm_accuracy(model._training))  # noqa: B023
         rows[label] = {
             "trajecta, s": ours,
-            "SVM, s": sum(seconds.values()),
-            "ratio": ours / sum(seconds.values()),
+            "SVM, s": whole,
+            "ratio": ours / whole,
+            "SVM's fit calls, s": sum(seconds.values()),
+            "ratio to those": ours / sum(seconds.values()),
             "SVM at the least smoothness alone, s": seconds[min(seconds)],
             "trajecta, best accuracy": model.tuning_["accuracy"].max(),
             "SVM, best accuracy": accuracy,

@@ -70,7 +70,7 @@ def test_warming_up_leaves_nothing_to_compile_or_write():
     modules = {
         ".".join(path.relative_to(package).with_suffix("").parts)
         for path in package.rglob("*.py")
-        if re.search(r"njit\(.*cache=True|^@entry", path.read_text(encoding="utf-8"), re.M)
+        if re.search(r"njit\(\s*cache=True|^@entry", path.read_text(encoding="utf-8"), re.M)
     }
     assert {name.rpartition(".")[0] for name in kernels} == modules - {
         "trajecta.inference.compiled"

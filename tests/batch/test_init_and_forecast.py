@@ -130,7 +130,10 @@ def test_init_finds_time_in_dates_or_visit_codes(study):
     assert tomllib.loads(study.text("analysis.toml"))["data"]["steps"][1]["schedule"] == "adni"
 
 
-@pytest.mark.parametrize("example", sorted(path.parent.name for path in EXAMPLES.glob("*/*.toml")))
+# The phone example simulates its recordings first: see test_severity_reports.py.
+@pytest.mark.parametrize(
+    "example", sorted({p.parent.name for p in EXAMPLES.glob("*/*.toml")} - {"phone"})
+)
 def test_each_example_goes_to_a_self_contained_report(study, example, monkeypatch):
     monkeypatch.setattr("trajecta.glmm.sampling.r_package_problem", lambda _: "native is quicker")
     result = study.command("run", EXAMPLES / example / "analysis.toml", "--out", "out")

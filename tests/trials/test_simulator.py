@@ -186,7 +186,8 @@ def cohort():
 def test_a_fitted_glmm_drives_a_trial(cohort):
     model, visits = cohort
     design = Parallel({"placebo": None, "drug": DiseaseModifying(0.5)}, [12, 24])
-    trials = simulator(design, model, patients=visits, outcome="updrs2", entry={"age": (None, 60)})
+    roles = {"outcome": "updrs2", "worse": "higher"}  # this cohort's slope is weak
+    trials = simulator(design, model, patients=visits, entry={"age": (None, 60)}, **roles)
     row, fitted = trials.power(200, 200).iloc[0], model.summary().loc["updrs2~month"]
     assert abs(row["effect"] / -12 - fitted["estimate"]) < fitted["sd"]
     assert_near(row, "bias", 0)
@@ -197,7 +198,7 @@ def test_a_fitted_glmm_drives_a_trial(cohort):
     with pytest.raises(tj.DataError, match="needs 'doi'"):
         simulator(design, model, outcome="updrs2")
     with pytest.warns(tj.TrajectaWarning, match="in the unit of 'month'"):
-        simulator(SLOWING, model, outcome="updrs2", entry={"doi": (1, 5)})
+        simulator(SLOWING, model, entry={"doi": (1, 5)}, **roles)
 
 
 def test_results_do_not_depend_on_jobs_row_order_or_types(cohort):

@@ -45,6 +45,8 @@ def require_columns(table: Any, names: Iterable[str], role: str = "The table") -
             f"{role} must be a pandas DataFrame with one row per visit, not {type(table).__name__}."
         )
     for name in names:
+        if table.columns.is_unique and table.columns.nlevels == 1 and name in table.columns:
+            continue
         count = int((table.columns == name).sum())
         if count > 1:
             raise DataError(

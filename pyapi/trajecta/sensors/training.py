@@ -12,6 +12,8 @@ from trajecta.errors import DataError
 from trajecta.sensors.pairs import pair_rows
 from trajecta.sensors.timing import Diary
 
+_TELLING_FEATURES = 30  # these mostly tell rows apart, and ranking hundreds is slow
+
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
@@ -54,7 +56,10 @@ def read_cohort(
     }
     who, present = pd.factorize(cohort.who)
     roles = [np.bincount(side, minlength=len(who)) for side in cohort.pairs.T]
-    order, codes = canonical_order(who, [cohort.time, *roles, *cohort.values.T])
+    content = cohort.values[:, :_TELLING_FEATURES]
+    if pd.DataFrame(content).duplicated().any():
+        content = cohort.values
+    order, codes = canonical_order(who, [cohort.time, *roles, *content.T])
     moved = np.argsort(order)[cohort.pairs]
     moved = moved[np.lexsort(moved.T)]
     people = diary.people[present[who[np.unique(codes, return_index=True)[1]]]]
