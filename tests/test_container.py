@@ -73,7 +73,7 @@ def test_warming_up_leaves_nothing_to_compile_or_write():
         if re.search(r"njit\(\s*cache=True|^@entry", path.read_text(encoding="utf-8"), re.M)
     }
     assert {name.rpartition(".")[0] for name in kernels} == modules - {
-        "trajecta.inference.compiled"
+        "trajecta.inference.compiled.options"
     }
 
     before, [locator] = files(), re.findall(r"NUMBA_CACHE_LOCATOR_CLASSES=(\S+)", DOCKERFILE)
