@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.duration.survfunc import SurvfuncRight
+from scipy import stats
 
 from trajecta.cohort.columns import require_columns
 from trajecta.cohort.covariates import read_covariates
@@ -138,8 +138,8 @@ def dropout_table(
         # A group is watched for as long as its shortest study, so that its make-up stays the same.
         last = pd.Series(cohort.end[own]).groupby(cohort.study[own]).quantile(0.9).min()
         times = np.linspace(0, last, 7)[1:]
-        curve = SurvfuncRight(cohort.end[own], cohort.dropped[own])
-        staying = np.r_[1, curve.surv_prob][np.searchsorted(curve.surv_times, times, "right")]
+        stays = stats.CensoredData.right_censored(cohort.end[own], cohort.dropped[own] == 0)
+        staying = stats.ecdf(stays).sf.evaluate(times)
         left = np.zeros((len(next(iter(studies.values()))), times.size))
         for label, draws in studies.items():
             log_hazard = draws.dropout @ terms[own & (cohort.study == label)].T

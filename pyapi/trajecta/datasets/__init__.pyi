@@ -1,0 +1,14 @@
+from .alzheimers import simulate_alzheimers as simulate_alzheimers
+from .cadasil import CADASIL_FORMULA as CADASIL_FORMULA
+from .cadasil import simulate_cadasil as simulate_cadasil
+from .dementia import dementia_curves as dementia_curves
+from .dementia import simulate_dementia as simulate_dementia
+from .events import simulate_events as simulate_events
+from .events import simulate_z_scores as simulate_z_scores
+from .parkinsons import PARKINSONS_FORMULAS as PARKINSONS_FORMULAS
+from .parkinsons import parkinsons_truth as parkinsons_truth
+from .parkinsons import simulate_parkinsons as simulate_parkinsons
+from .pbc import PBC_CREDIT as PBC_CREDIT
+from .pbc import load_pbc as load_pbc
+from .pbc import load_pbc910 as load_pbc910
+from .recordings import simulate_recordings as simulate_recordings
