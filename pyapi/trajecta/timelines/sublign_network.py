@@ -18,7 +18,7 @@ try:
 except ImportError as error:
     raise EngineError(
         "SubLign needs PyTorch. Run `pip install '.[torch]'` in trajecta's source folder, or "
-        "`pip install torch`. CourseMixture finds subtypes without it."
+        "`pip install torch`. CourseMap(n_subtypes=2) finds subtypes without it."
     ) from error
 
 _DELAYS = torch.linspace(-0.49, 0.49, 50)  # about the middle one, as shares of the longest
