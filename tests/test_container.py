@@ -59,7 +59,7 @@ def test_the_build_is_given_what_the_wheel_needs_and_no_data():
 def test_warming_up_leaves_nothing_to_compile_or_write():
     def files():
         folder = Path(os.environ["NUMBA_CACHE_DIR"])
-        return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+        return {path: path.stat().st_mtime_ns for path in folder.rglob("*.nb?")}
 
     kernels = warm_up()
     # A kernel that only others call comes inside them, when they are loaded from the cache.

@@ -37,7 +37,15 @@ def test_the_example_goes_from_recordings_to_a_report_and_a_longitudinal_model(s
     assert "gait_score" not in study.text("out/severity/estimates.csv")
     assert "empty" in pd.read_csv("out/severity/skipped.csv")["reason"].item()
     found = pd.read_csv("out/severity/validation.csv", index_col="parameter")["estimate"]
-    assert (found[["fall on medication", "patients less controls", "r with rating"]] > 0.5).all()
+    assert (found[["fall on medication", "patients less controls"]] > 0.5).all()
+    # These few patients' ratings differ by noise alone, so r has no size to expect.
+    rated, scored = (
+        pd.read_csv(file, parse_dates=["time"]).sort_values("time")
+        for file in ("data/clinic.csv", "out/severity/scores.csv")
+    )
+    both = pd.merge_asof(rated, scored, on="time", by="id", direction="nearest")
+    both = both.merge(pd.read_csv("data/subjects.csv"), on="id").query("group == 'patient'")
+    assert found["r with rating"] == pytest.approx(both["rating"].corr(both["held_out_score"]))
 
     shutil.copytree("data/recordings/P002", "new/P002")
     applied = study.command("forecast", "out/severity/model.trajecta", "new")
