@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from importlib.metadata import version
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from trajecta.cohort.columns import require_columns
 from trajecta.errors import DataError, SettingError, TrajectaWarning
 from trajecta.inference import storage
+from trajecta.inference.engines import native_version
 from trajecta.inference.parallel import map_tasks
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.summary import Summary
@@ -126,7 +126,7 @@ class SeverityScore(BaseEstimator):
             accuracy=right.mean(axis=0) if len(right) else np.nan
         )
         self.row_counts_ = counts
-        self.engine_ = f"native (trajecta {version('trajecta')})"
+        self.engine_ = f"native ({native_version()})"
         self._describe(tasks, [trial.scorers[best] for trial in trials])
         self.notes_ = [*pairs.attrs.get("notes", []), *self._notes(right[:, best])]
         return self

@@ -5,7 +5,6 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib.metadata import version
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from sklearn.base import BaseEstimator
 from trajecta.cohort.future import Times, read_times
 from trajecta.errors import ConvergenceWarning, DataError, SettingError, TrajectaWarning
 from trajecta.inference import storage
+from trajecta.inference.engines import native_version
 from trajecta.inference.mcmc import Diagnosis, Sampling
 from trajecta.inference.randomness import RandomState, generator
 from trajecta.inference.summary import Summary, summarise_draws
@@ -99,7 +99,7 @@ class Timeline(PatientQueries, BaseEstimator):
             if not any(note.startswith("NOT CONVERGED") for note in fit.notes):
                 notes.insert(0, f"NOT CONVERGED after {fit.n_iter} iteration(s).")
             warnings.warn(notes[0], ConvergenceWarning, stacklevel=2)
-        self._adopt(fit, data.specification, data.counts, notes, seed, version("trajecta"))
+        self._adopt(fit, data.specification, data.counts, notes, seed, native_version())
         self._n_subjects = data.panel.n_subjects
         self.individual_parameters_ = self._individual_table(data.request)
         return self

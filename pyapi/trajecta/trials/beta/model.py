@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from trajecta.cohort.future import Times
 from trajecta.errors import DataError, SettingError
 from trajecta.inference import storage
+from trajecta.inference.engines import native_version
 from trajecta.inference.forecasting import ForecastDraws, Forecaster
 from trajecta.inference.mcmc import Diagnosis, Sampling
 from trajecta.inference.randomness import RandomState, generator
@@ -198,7 +198,7 @@ class BetaProgression(Forecaster, BaseEstimator):
         self._population = Moments.of(training.cohort.covariates)
         self._usual_sds = fitting.within_study_sds(training.cohort)
         self.converged_, self.n_iter_ = run.diagnosis.converged, run.iterations
-        self.engine_, self.engine_version_ = "native", f"trajecta {version('trajecta')}"
+        self.engine_, self.engine_version_ = "native", native_version()
         self.study_counts_, self._seed = notes.study_counts(training), int(rng.integers(2**63))
         self.notes_ = [*remarks, notes.of_priors(little_informed)]
         if training.literature and not integrate:
