@@ -2,31 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from trajecta_bridge import package_version, status
 
 # One folder of kernels, as in the container, so that its test need not compile them again.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".numba_cache"))
-
-
-def pytest_configure():
-    """Parallel test processes take turns at a kernel, so that the second loads the first's.
-
-    Compiled twice, it may round differently, and tests of identical results would fail.
-    """
-    from numba.core.compiler_lock import global_compiler_lock
-    from numba.core.dispatcher import Dispatcher
-
-    compile_alone = Dispatcher.compile
-
-    def compile_in_turn(kernel, signature):
-        if not (folder := kernel.stats.cache_path):
-            return compile_alone(kernel, signature)
-        with global_compiler_lock, FileLock(Path(folder, f"{kernel.__name__}.lock")):
-            return compile_alone(kernel, signature)
-
-    Dispatcher.compile = compile_in_turn
 
 
 def pytest_runtest_setup(item):

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from trajecta.inference.compiled.linking import SelfContained
+
 WIDTH = 128
 MAX_DRIFT = 300.0  # how far, in logs, weights may be multiplied before they are recomputed
 _NOTHING = -1e300  # stands for log 0, since the kernels assume finite numbers
@@ -22,7 +24,7 @@ _WINDOW = 4
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles sooner
 _UNCOUNTED: dict[str, Any] = {"_nrt": False}
-_kernel = njit(cache=True, **_OPTIONS)
+_kernel = njit(cache=True, pipeline_class=SelfContained, **_OPTIONS)
 _helper = njit(**_OPTIONS, **_INNER)
 # For helpers that allocate nothing. Counting references to their arrays would take half the time.
 _leaf = njit(**_OPTIONS, **_INNER, **_UNCOUNTED)

@@ -9,7 +9,11 @@ import math
 import numpy as np
 from numba import njit
 
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+from trajecta.inference.compiled.linking import SelfContained
+
+_kernel = njit(
+    cache=True, pipeline_class=SelfContained, nogil=True, fastmath=True, error_model="numpy"
+)
 
 # No one visit can count for more than this against a stage, or its subject's paths could all
 # underflow.

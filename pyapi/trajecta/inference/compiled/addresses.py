@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba import cfunc, types
 from numba.extending import intrinsic
 
+from trajecta.inference.compiled.linking import SelfContained
 from trajecta.inference.compiled.options import ARITHMETIC
 
 _VECTOR = types.float64[::1]
@@ -16,7 +17,7 @@ _LIKELIHOOD = types.void(_VECTOR, _VECTOR, _VECTOR, _VECTOR, types.boolean, _VEC
 
 @cache
 def compiled_likelihood(function: Callable[..., None]) -> Any:
-    return cfunc(_LIKELIHOOD, cache=True, **ARITHMETIC)(function)
+    return cfunc(_LIKELIHOOD, cache=True, pipeline_class=SelfContained, **ARITHMETIC)(function)
 
 
 def _call_likelihood(

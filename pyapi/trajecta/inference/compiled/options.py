@@ -11,6 +11,8 @@ from numba import njit
 from numba.core import event
 from numba.extending import register_jitable
 
+from trajecta.inference.compiled.linking import SelfContained
+
 # NaN keeps its meaning: a move that produces one is rejected.
 ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 # Kernels allocate nothing, so reference counting is off.
@@ -31,7 +33,7 @@ def entry(function: Any) -> Any:
     cache's files, gets a hash of this folder and of the function's.
     """
     function.__qualname__ += f"_{_edition_of(Path(inspect.getfile(function)).parent)}"
-    return njit(cache=True, nogil=True, **_OPTIONS)(function)
+    return njit(cache=True, nogil=True, pipeline_class=SelfContained, **_OPTIONS)(function)
 
 
 @cache

@@ -5,6 +5,8 @@ from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from trajecta.inference.compiled.linking import SelfContained
+
 RATE = 16_000  # twice what the band needs, so that three points fix a peak
 HOP = 160
 FLOOR, CEILING = 65.0, 600.0
@@ -103,7 +105,7 @@ def _best_path(products: np.ndarray, level: np.ndarray) -> np.ndarray:
     return path
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, pipeline_class=SelfContained)
 def _likeness(one: np.ndarray, other: np.ndarray) -> float:
     both, first, second = np.float32(0), np.float32(0), np.float32(0)
     for i in range(len(one)):

@@ -3,10 +3,16 @@
 import numpy as np
 from numba import njit
 
+from trajecta.inference.compiled.linking import SelfContained
+
 Catalogue = dict[str, tuple[str, str]]  # by name, the unit and the description
 Values = dict[str, float]
 _kernel = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"}
+    cache=True,
+    pipeline_class=SelfContained,
+    nogil=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract", "arcp"},
 )
 
 # In the order of the kernels' results. {u} is the series' unit, and {u2} its square.
