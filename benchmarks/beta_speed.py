@@ -19,8 +19,9 @@ from arviz_stats.base import array_stats
 from threadpoolctl import threadpool_limits
 
 import trajecta as tj
-from trajecta.trials.beta import arrays, camd, fitting, sampler
-from trajecta.trials.beta.kernels import MIXTURE_VARIANCES, MIXTURE_WEIGHTS
+from trajecta.trials.beta import camd, fitting, sampler
+from trajecta.trials.beta.kernels import arrays
+from trajecta.trials.beta.kernels.arms import MIXTURE_VARIANCES, MIXTURE_WEIGHTS
 
 UNIT = np.array([0.1, 0.002])  # of a study's baseline and slope
 

@@ -10,7 +10,9 @@ from scipy.special import expit, ndtr
 import trajecta as tj
 from trajecta.datasets import simulate_alzheimers
 from trajecta.datasets.alzheimers import arm_means
-from trajecta.trials.beta import arrays, camd, checks, fitting, kernels
+from trajecta.trials.beta import camd, checks, fitting
+from trajecta.trials.beta.kernels import arrays
+from trajecta.trials.beta.kernels.arms import MIXTURE_VARIANCES, MIXTURE_WEIGHTS
 from trajecta.trials.beta.literature import ArmCovariates, read_literature
 from trajecta.trials.beta.sampler import Surface
 
@@ -27,7 +29,7 @@ def surface_of(visits, summaries=None, integrate=True, **settings):
 
 def test_the_normal_mixture_is_the_inverse_logit():
     x = np.linspace(-40, 40, 2001)
-    mixture = ndtr(x[:, None] / np.sqrt(kernels.MIXTURE_VARIANCES)) @ kernels.MIXTURE_WEIGHTS
+    mixture = ndtr(x[:, None] / np.sqrt(MIXTURE_VARIANCES)) @ MIXTURE_WEIGHTS
     assert_allclose(mixture, expit(x), atol=1e-6)
 
 

@@ -117,12 +117,14 @@ def _take_stock(batch: _Batch, analysis: Analysis, again: bool) -> None:
 
 def _run(batch: _Batch, analysis: Analysis, n_jobs: int) -> None:
     loader, started = batch.loader, _now()
-    file, table = batch.file, loader.load(analysis.source) if analysis.source else pd.DataFrame()
+    file, source = batch.file, analysis.source
+    table = loader.load(source) if source else pd.DataFrame()
     table = loader.shape(table, analysis.steps, repr(analysis.name))
-    job = Job(table, loader.load, file.subject, file.time, analysis.seed, n_jobs, file.path.parent)
-    if source := analysis.source:
-        steps = Steps(source.steps.each + analysis.steps.each)
-        job = replace(job, source=replace(source, steps=steps))
+    if source:
+        source = replace(source, steps=Steps(source.steps.each + analysis.steps.each))
+    job = Job(
+        table, loader.load, file.subject, file.time, analysis.seed, n_jobs, file.path.parent, source
+    )
     results, alerts = with_alerts(partial(module_of(analysis.kind).run, **analysis.settings), job)
     for alert in alerts:
         batch.say(f"Warning: {alert}")

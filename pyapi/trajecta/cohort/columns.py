@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -44,10 +45,9 @@ def require_columns(table: Any, names: Iterable[str], role: str = "The table") -
         raise DataError(
             f"{role} must be a pandas DataFrame with one row per visit, not {type(table).__name__}."
         )
+    counts = Counter(table.columns.tolist())
     for name in names:
-        if table.columns.is_unique and table.columns.nlevels == 1 and name in table.columns:
-            continue
-        count = int((table.columns == name).sum())
+        count = counts[name]
         if count > 1:
             raise DataError(
                 f"{role} has {count} columns named {name!r}. Rename or drop the copies."

@@ -10,8 +10,8 @@ from scipy import stats
 from trajecta.cohort.columns import require_columns
 from trajecta.cohort.covariates import read_covariates
 from trajecta.errors import DataError, SettingError
-from trajecta.trials.beta import arrays
 from trajecta.trials.beta.course import dosed_course
+from trajecta.trials.beta.kernels import arrays
 from trajecta.trials.beta.literature import ArmCovariates, Literature, read_literature
 from trajecta.trials.beta.notes import left_out
 from trajecta.trials.beta.parameters import Parameters

@@ -10,7 +10,7 @@ from trajecta.inference.mcmc import Run, Sampling, run_to_convergence
 from trajecta.inference.threads import one_blas_thread
 from trajecta.progress import progress_bar
 from trajecta.trials.beta import sampler
-from trajecta.trials.beta.arrays import N_EFFECTS, SLOPE, Problem
+from trajecta.trials.beta.kernels.arrays import N_EFFECTS, SLOPE, Problem
 from trajecta.trials.beta.literature import ArmCovariates
 from trajecta.trials.beta.posterior import Posterior
 from trajecta.trials.beta.priors import BetaPriors, little_informed

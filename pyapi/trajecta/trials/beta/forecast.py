@@ -17,7 +17,7 @@ from trajecta.inference.forecasting import ForecastDraws
 from trajecta.inference.threads import Advance, map_threads
 from trajecta.progress import progress_bar
 from trajecta.trials.beta.course import dosed_course
-from trajecta.trials.beta.kernels import beta_log_densities
+from trajecta.trials.beta.kernels.scores import beta_log_densities
 from trajecta.trials.beta.parameters import Parameters
 from trajecta.trials.beta.posterior import Posterior
 from trajecta.trials.beta.reading import earliest, labels_of, read_dosing, read_scores

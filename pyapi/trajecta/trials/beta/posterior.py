@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from trajecta.trials.beta.arrays import N_EFFECTS
+from trajecta.trials.beta.kernels.arrays import N_EFFECTS
 from trajecta.trials.beta.parameters import Parameters
 
 _MAX_STUDY_DRAWS = 1000

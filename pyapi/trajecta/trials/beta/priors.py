@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from trajecta.errors import SettingError
-from trajecta.trials.beta.arrays import HALF_NORMAL, LOG_NORMAL, NORMAL, Prior
+from trajecta.trials.beta.kernels.arrays import HALF_NORMAL, LOG_NORMAL, NORMAL, Prior
 from trajecta.trials.beta.specification import Specification
 
 

@@ -5,9 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from trajecta.trials.beta import arrays
-from trajecta.trials.beta.arrays import DRUGS, N_EFFECTS, PER_DRUG, Arms, Cells, Patients, Problem
 from trajecta.trials.beta.course import dose_ratio
+from trajecta.trials.beta.kernels import arrays
+from trajecta.trials.beta.kernels.arrays import (
+    DRUGS,
+    N_EFFECTS,
+    PER_DRUG,
+    Arms,
+    Cells,
+    Patients,
+    Problem,
+)
 from trajecta.trials.beta.literature import ArmCovariates, Literature
 from trajecta.trials.beta.parameters import Parameters
 from trajecta.trials.beta.reading import Cohort

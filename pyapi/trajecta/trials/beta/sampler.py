@@ -8,8 +8,15 @@ from scipy.special import expit
 
 from trajecta.errors import EngineError
 from trajecta.inference.threads import Advance
-from trajecta.trials.beta.arrays import BASELINE_PRECISION, N_EFFECTS, Guide, Metric, Problem, Work
-from trajecta.trials.beta.kernels import glide
+from trajecta.trials.beta.kernels.arrays import (
+    BASELINE_PRECISION,
+    N_EFFECTS,
+    Guide,
+    Metric,
+    Problem,
+    Work,
+)
+from trajecta.trials.beta.kernels.trajectory import glide
 from trajecta.trials.beta.working import working_values
 
 DEFAULTS = (100, 300, 1)  # warm-up, draws and thinning
